@@ -1,0 +1,115 @@
+//! A task's periods, across changes of its schedule, and which of them a child needs.
+
+use std::{iter, sync::Arc};
+
+use jiff::{civil::Date, tz::TimeZone};
+
+use crate::{Moment, Period, Reach, Schedule, Time};
+
+/// Cuts all of time into periods, with no gap or overlap.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Calendar {
+    /// Each schedule with the boundary at which it took over, oldest first. The first begins at [`Time::EARLIEST`].
+    eras: Vec<(Time, Arc<Schedule>)>,
+}
+
+impl Calendar {
+    pub fn new(schedule: Arc<Schedule>) -> Calendar {
+        Calendar { eras: vec![(Time::EARLIEST, schedule)] }
+    }
+
+    /// Follows `schedule` from the boundary `since` on. Earlier periods keep their boundaries.
+    pub fn switch(&mut self, since: Time, schedule: Arc<Schedule>) {
+        self.eras.retain(|&(start, _)| start < since);
+        if self.eras.last().is_none_or(|(_, current)| *current != schedule) {
+            self.eras.push((since, schedule));
+        }
+    }
+
+    pub fn eras(&self) -> &[(Time, Arc<Schedule>)] {
+        &self.eras
+    }
+
+    pub fn zone(&self) -> &TimeZone {
+        self.eras[self.eras.len() - 1].1.zone()
+    }
+
+    /// The period that begins at the boundary `start`.
+    pub fn starting(&self, start: Time) -> Period {
+        Period { start, end: self.boundary_after(start) }
+    }
+
+    /// The period that ends at the boundary `end`.
+    pub fn ending(&self, end: Time) -> Period {
+        Period { start: self.boundary_until(end.just_before()), end }
+    }
+
+    /// When `period` becomes due.
+    pub fn slot(&self, period: Period) -> Time {
+        self.eras[self.era(period.start)].1.slot(period.end)
+    }
+
+    /// The local date on which `period` starts.
+    pub fn date(&self, period: Period) -> Date {
+        self.eras[self.era(period.start)].1.zone().to_datetime(period.start.timestamp()).date()
+    }
+
+    /// The end of the latest period whose slot is at or before `now`.
+    pub fn due_through(&self, now: Time) -> Time {
+        let mut end = self.boundary_until(now);
+        while end > Time::EARLIEST && self.slot(Period { start: end.just_before(), end }) > now {
+            end = self.ending(end).start;
+        }
+        end
+    }
+
+    /// Widens `time` to the whole periods that overlap it.
+    pub fn overlapping(&self, time: Period) -> Period {
+        Period { start: self.boundary_until(time.start), end: self.boundary_after(time.end.just_before()) }
+    }
+
+    /// The periods that `moment` names.
+    pub fn named(&self, moment: Moment) -> Period {
+        self.overlapping(moment.extent(self.zone()))
+    }
+
+    /// Each period of `span`, which must begin at a boundary.
+    pub fn periods(&self, span: Period) -> impl Iterator<Item = Period> {
+        let from = move |start: Time| (start < span.end.min(Time::LATEST)).then(|| self.starting(start));
+        iter::successors(from(span.start), move |period| from(period.end))
+    }
+
+    /// The `count` latest periods that end at or before `time`.
+    pub fn latest(&self, count: u32, time: Time) -> Period {
+        let end = self.boundary_until(time);
+        Period { start: (0..count).fold(end, |start, _| self.ending(start).start), end }
+    }
+
+    /// The periods of this calendar, a parent's, that `period` of the calendar `child` needs.
+    pub fn needed_by(&self, child: &Calendar, period: Period, reach: Reach) -> Period {
+        let period = (0..reach.lag).fold(period, |period, _| child.ending(period.start));
+        if let Some(count) = reach.last {
+            return self.latest(count, period.end);
+        }
+        if self == child {
+            return period;
+        }
+        let first_whole = self.starting(self.boundary_after(period.start.just_before()));
+        if first_whole.end <= period.end { self.overlapping(period) } else { self.latest(1, period.end) }
+    }
+
+    fn era(&self, time: Time) -> usize {
+        self.eras.partition_point(|&(since, _)| since <= time).saturating_sub(1)
+    }
+
+    fn boundary_after(&self, time: Time) -> Time {
+        let era = self.era(time);
+        let era_end = self.eras.get(era + 1).map_or(Time::LATEST, |&(since, _)| since);
+        self.eras[era].1.boundary_after(time).min(era_end)
+    }
+
+    fn boundary_until(&self, time: Time) -> Time {
+        let (since, schedule) = &self.eras[self.era(time)];
+        if time <= *since { *since } else { schedule.boundary_until(time).max(*since) }
+    }
+}

@@ -1,0 +1,27 @@
+//! What users define, and what it means: tasks, schedules, periods and the graph between them.
+//!
+//! This crate does no I/O, and knows nothing of YAML, gRPC or SQL.
+
+mod calendar;
+mod cron;
+mod cycle;
+mod graph;
+pub mod limits;
+mod mistake;
+mod moment;
+mod schedule;
+mod task;
+mod time;
+mod validate;
+
+pub use calendar::Calendar;
+pub use graph::{Edge, Graph, NoSuchTask, Timing};
+pub use mistake::{Mistake, Place, did_you_mean};
+pub use moment::Moment;
+pub use schedule::{Rounding, Schedule};
+pub use task::{Action, CatchUp, Definitions, Labels, Parent, Reach, Task};
+pub use time::{Period, Time, format_duration, parse_duration};
+pub use validate::check_name;
+
+/// The scenario that schedules fire in.
+pub const BASE_SCENARIO: &str = "base";

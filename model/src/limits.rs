@@ -1,0 +1,33 @@
+//! The largest input that Watchpot accepts. `docs/limits.md` lists these for users.
+
+use std::time::Duration;
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+/// Characters in the name of a task, pool, handler or runner.
+pub const NAME: usize = 255;
+/// Tasks in a namespace.
+pub const TASKS: usize = 2_000_000;
+/// Bytes of text in one task's command, variables and parameters.
+pub const TASK_TEXT: usize = 512 * KIB;
+/// Bytes of a definition file, and of an encoded version of the definitions.
+pub const DEFINITIONS: usize = 512 * MIB;
+/// The largest `last` or `lag`.
+pub const REACH: u32 = 100_000;
+/// The longest duration: a hundred years.
+pub const DURATION: Duration = Duration::from_secs(100 * 366 * 86_400);
+/// Unfinished instances that one call may involve.
+pub const INSTANCES_PER_CALL: usize = 2_000_000;
+/// Slots of one runner.
+pub const SLOTS: u32 = 10_000;
+/// Bytes of one attempt's outputs.
+pub const OUTPUTS: usize = 256 * KIB;
+/// Bytes of the reason that a runner gives for a failure.
+pub const ERROR: usize = 4 * KIB;
+/// Bytes kept from the start of an attempt's log.
+pub const LOG_HEAD: usize = 4 * MIB;
+/// Bytes kept from the end of an attempt's log.
+pub const LOG_TAIL: usize = 4 * MIB;
+/// Bytes of log in one message.
+pub const LOG_CHUNK: usize = MIB;

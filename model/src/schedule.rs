@@ -1,0 +1,143 @@
+//! A schedule fires at slots. Each slot, rounded down, is a boundary between two periods.
+
+use std::time::Duration;
+
+use jiff::{ToSpan, civil::Date, tz::TimeZone};
+use serde::{Deserialize, Serialize};
+
+use crate::{Moment, Time, cron::Cron, did_you_mean};
+
+/// What a slot is rounded down to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Rounding {
+    Month,
+    Week,
+    Day,
+    Hour,
+    Exact,
+}
+
+impl Rounding {
+    pub const NAMES: [(&str, Rounding); 5] = [
+        ("month", Rounding::Month),
+        ("week", Rounding::Week),
+        ("day", Rounding::Day),
+        ("hour", Rounding::Hour),
+        ("exact", Rounding::Exact),
+    ];
+
+    fn first_day(self, day: Date) -> Date {
+        match self {
+            Rounding::Month => day.first_of_month(),
+            Rounding::Week => day.saturating_sub(i64::from(day.weekday().to_monday_zero_offset()).days()),
+            _ => day,
+        }
+    }
+
+    /// Whether no two slots of `cron` fall within one unit.
+    fn separates(self, cron: &Cron) -> bool {
+        match self {
+            Rounding::Exact => true,
+            Rounding::Hour => cron.fires_at_most_hourly(),
+            Rounding::Day => cron.fires_at_most_daily(),
+            Rounding::Week | Rounding::Month => {
+                cron.wall_times().map(|wall| self.first_day(wall.date())).is_sorted_by(|a, b| a < b)
+            }
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Schedule {
+    text: String,
+    cron: Cron,
+    zone: TimeZone,
+    rounding: Rounding,
+}
+
+/// Why a schedule was refused, and the key of the definition that is at fault.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct BadSchedule {
+    pub key: &'static str,
+    pub message: String,
+}
+
+impl Schedule {
+    pub fn new(text: &str, zone: Option<&str>, rounding: Option<Rounding>) -> Result<Schedule, BadSchedule> {
+        let cron = Cron::parse(text).map_err(|message| BadSchedule { key: "schedule", message })?;
+        let zone =
+            zone.map_or(Ok(TimeZone::UTC), find_zone).map_err(|message| BadSchedule { key: "timezone", message })?;
+        let rounding = match rounding {
+            Some(chosen) if chosen.separates(&cron) => chosen,
+            Some(chosen) => {
+                let unit = format!("{chosen:?}").to_lowercase();
+                let message = format!("`{text}` fires more than once in one {unit}; choose a shorter `period`");
+                return Err(BadSchedule { key: "period", message });
+            }
+            None if cron.fires_at_most_daily() => Rounding::Day,
+            None if cron.fires_at_most_hourly() => Rounding::Hour,
+            None => Rounding::Exact,
+        };
+        Ok(Schedule { text: text.to_owned(), cron, zone, rounding })
+    }
+
+    /// The arguments of [`Schedule::new`] that make this schedule.
+    pub fn parts(&self) -> (&str, &str, Rounding) {
+        (&self.text, self.zone.iana_name().unwrap_or("UTC"), self.rounding)
+    }
+
+    pub fn zone(&self) -> &TimeZone {
+        &self.zone
+    }
+
+    /// The slot of the period that ends at `end`. Where several slots round to it, the first.
+    pub fn slot(&self, end: Time) -> Time {
+        self.first_slot_ending_after(end.just_before())
+    }
+
+    /// The first boundary after `time`.
+    pub fn boundary_after(&self, time: Time) -> Time {
+        self.round(self.first_slot_ending_after(time))
+    }
+
+    /// The last boundary at or before `time`.
+    pub fn boundary_until(&self, time: Time) -> Time {
+        self.round(self.cron.before(self.first_slot_ending_after(time), &self.zone))
+    }
+
+    fn first_slot_ending_after(&self, time: Time) -> Time {
+        let mut slot = self.cron.after(time, &self.zone);
+        while self.round(slot) <= time && slot < Time::LATEST {
+            slot = self.cron.after(slot, &self.zone);
+        }
+        slot
+    }
+
+    fn round(&self, slot: Time) -> Time {
+        if self.rounding == Rounding::Exact || slot <= Time::EARLIEST || slot >= Time::LATEST {
+            return slot;
+        }
+        let wall = self.zone.to_datetime(slot.timestamp());
+        match self.rounding {
+            // By subtraction, so that the two passes of a repeated hour stay apart.
+            Rounding::Hour => slot - Duration::from_secs(wall.minute() as u64 * 60 + wall.second() as u64),
+            unit => Moment::Day(unit.first_day(wall.date())).extent(&self.zone).start,
+        }
+    }
+}
+
+impl PartialEq for Schedule {
+    fn eq(&self, other: &Schedule) -> bool {
+        self.parts() == other.parts()
+    }
+}
+
+impl Eq for Schedule {}
+
+pub fn find_zone(name: &str) -> Result<TimeZone, String> {
+    TimeZone::get(name.trim()).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
+        let zones: Vec<String> = jiff::tz::db().available().map(|zone| zone.to_string()).collect();
+        format!("unknown time zone `{name}`{}", did_you_mean(name, zones.iter().map(String::as_str)))
+    })
+}
