@@ -130,7 +130,7 @@ fn check_durations(task: &Task) -> Checked {
         ("retention", task.retention),
     ];
     for (key, duration) in durations {
-        require(duration <= Some(limits::DURATION), Place::Key(key), "a duration may be up to 100 years")?;
+        require(duration <= Some(limits::DURATION), Place::Key(key), "a duration goes from zero to 100 years")?;
     }
     let message = "a `timeout` of zero would stop every attempt; leave it out for no timeout";
     require(task.timeout != Some(Duration::ZERO), Place::Key("timeout"), message)

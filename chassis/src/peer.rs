@@ -1,0 +1,144 @@
+//! Another service, as a gRPC transport: the same to its caller in this process or across the network.
+
+use std::{
+    collections::HashMap,
+    error::Error,
+    sync::{Arc, Mutex},
+    task::{Context, Poll},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context as _, ensure};
+use futures::future::BoxFuture;
+use tonic::{
+    Status,
+    body::Body,
+    service::Routes,
+    transport::{Channel, Endpoint},
+};
+use tower::{Service, ServiceExt, service_fn, util::BoxCloneSyncService};
+use watchpot_proto::{DEFAULT_NAMESPACE, NAMESPACE_HEADER, v1::ErrorReason};
+
+use crate::{Db, Secret, db, lease::Lease};
+
+type Request = http::Request<Body>;
+type Response = http::Response<Body>;
+
+/// How often an idle connection is pinged, and how long the answer may take.
+pub(crate) const KEEPALIVE: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub struct Peer(BoxCloneSyncService<Request, Response, Status>);
+
+impl Peer {
+    fn new(
+        service: impl Service<Request, Response = Response, Error = Status, Future: Send> + Clone + Send + Sync + 'static,
+    ) -> Peer {
+        Peer(BoxCloneSyncService::new(service))
+    }
+
+    /// A service in this process, reached without a socket.
+    pub fn local(routes: Routes) -> Peer {
+        Peer::new(ServiceExt::<Request>::map_err(routes.prepare(), |never| match never {}))
+    }
+
+    /// A server at `host:port` or a URL, on a connection of its own that opens on first use.
+    pub fn remote(address: &str) -> anyhow::Result<Peer> {
+        let url = if address.contains("://") { address.to_owned() } else { format!("http://{address}") };
+        ensure!(url.starts_with("http://"), "`{address}`: only host:port and http:// addresses are supported");
+        let channel: Channel = Endpoint::from_shared(url)
+            .with_context(|| format!("`{address}` is not an address"))?
+            .connect_timeout(Duration::from_secs(5))
+            .http2_keep_alive_interval(KEEPALIVE)
+            .keep_alive_timeout(KEEPALIVE)
+            .connect_lazy();
+        let address = address.to_owned();
+        Ok(Peer::new(channel.map_err(move |error| {
+            let cause = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
+            ErrorReason::Unavailable.status(format!("can't reach {address}: {}", cause.unwrap_or(&error)))
+        })))
+    }
+
+    /// Whichever service holds the lease, in `db`, on the namespace of each call.
+    pub fn leader(db: Db) -> Peer {
+        let leaders = Arc::new(Leaders { db, known: Mutex::default() });
+        Peer::new(service_fn(move |request| leaders.clone().forward(request)))
+    }
+
+    /// Shows the service secret on every call.
+    pub fn signed(self, secret: Secret) -> Peer {
+        self.with_headers(move |headers| secret.sign(headers))
+    }
+
+    pub fn with_headers(self, edit: impl Fn(&mut http::HeaderMap) + Clone + Send + Sync + 'static) -> Peer {
+        Peer::new(self.0.map_request(move |mut request: Request| {
+            edit(request.headers_mut());
+            request
+        }))
+    }
+}
+
+impl Service<Request> for Peer {
+    type Response = Response;
+    type Error = Status;
+    type Future = BoxFuture<'static, Result<Response, Status>>;
+
+    fn poll_ready(&mut self, context: &mut Context) -> Poll<Result<(), Status>> {
+        self.0.poll_ready(context)
+    }
+
+    fn call(&mut self, request: Request) -> Self::Future {
+        self.0.call(request)
+    }
+}
+
+/// A call to a peer on behalf of `namespace`, as the gateway named it.
+pub fn call_in<T>(namespace: &str, message: T) -> tonic::Request<T> {
+    let mut request = tonic::Request::new(message);
+    request.metadata_mut().insert(NAMESPACE_HEADER, namespace.parse().expect("it came from a header"));
+    request
+}
+
+struct Leaders {
+    db: Db,
+    known: Mutex<HashMap<String, Leader>>,
+}
+
+#[derive(Clone)]
+struct Leader {
+    address: String,
+    peer: Peer,
+    checked: Instant,
+}
+
+impl Leaders {
+    /// How long an address is trusted. A former leader refuses calls, so a stale one costs a retry.
+    const TRUSTED: Duration = Duration::from_millis(250);
+
+    async fn forward(self: Arc<Self>, request: Request) -> Result<Response, Status> {
+        let namespace = request.headers().get(NAMESPACE_HEADER).and_then(|name| name.to_str().ok());
+        self.find(namespace.unwrap_or(DEFAULT_NAMESPACE)).await?.oneshot(request).await
+    }
+
+    async fn find(&self, namespace: &str) -> Result<Peer, Status> {
+        let known = self.known.lock().unwrap().get(namespace).cloned();
+        if let Some(leader) = known.as_ref().filter(|leader| leader.checked.elapsed() < Self::TRUSTED) {
+            return Ok(leader.peer.clone());
+        }
+        let address = match Lease::address(&self.db, namespace).await.map_err(db::unavailable)? {
+            Some(address) => address,
+            None if namespace == DEFAULT_NAMESPACE => {
+                return Err(ErrorReason::Unavailable.status("no scheduler has started"));
+            }
+            None => return Err(ErrorReason::NoSuchNamespace.status(format!("no namespace is named `{namespace}`"))),
+        };
+        let peer = match known {
+            Some(leader) if leader.address == address => leader.peer,
+            _ => Peer::remote(&address)
+                .map_err(|error| ErrorReason::Unavailable.status(format!("the leader's address: {error}")))?,
+        };
+        let leader = Leader { address, peer: peer.clone(), checked: Instant::now() };
+        self.known.lock().unwrap().insert(namespace.to_owned(), leader);
+        Ok(peer)
+    }
+}

@@ -1,0 +1,74 @@
+//! Typed errors: each reason has one code, and travels as an `ErrorInfo`.
+
+use std::{collections::HashMap, error::Error};
+
+use tonic::{Code, Status};
+use tonic_types::{ErrorDetails, FieldViolation, StatusExt};
+use watchpot_model::{Mistake, Place};
+
+use crate::v1::ErrorReason;
+
+const PREFIX: &str = "ERROR_REASON_";
+/// Errors travel in headers, of which clients accept 8 KiB by default. Escaping can triple a message.
+const MESSAGE_BYTES: usize = 1000;
+
+impl ErrorReason {
+    pub fn status(self, message: impl ToString) -> Status {
+        self.status_with(message.to_string(), ErrorDetails::new())
+    }
+
+    /// The error for definitions with `mistakes`.
+    pub fn bad_definitions(mistakes: &[Mistake]) -> Status {
+        let violation = |Mistake { task, place, message }: &Mistake| {
+            let field = match place {
+                Place::Name => "name".to_owned(),
+                Place::Key(key) | Place::Entry(key, _) => (*key).to_owned(),
+                Place::Item(key, index) => format!("{key}[{index}]"),
+            };
+            FieldViolation::new(format!("definitions.tasks[{task}].{field}"), shorten(message.clone(), 300))
+        };
+        let violations: Vec<_> = mistakes.iter().take(5).map(violation).collect();
+        let message = format!("{}: {}", violations[0].field, mistakes[0].message);
+        ErrorReason::BadDefinitions.status_with(message, ErrorDetails::with_bad_request(violations))
+    }
+
+    fn status_with(self, message: String, mut details: ErrorDetails) -> Status {
+        details.set_error_info(&self.as_str_name()[PREFIX.len()..], "watchpot", HashMap::new());
+        Status::with_error_details(self.code(), shorten(message, MESSAGE_BYTES), details)
+    }
+
+    fn code(self) -> Code {
+        use ErrorReason::*;
+        match self {
+            Unspecified => Code::Unknown,
+            BadToken => Code::Unauthenticated,
+            Forbidden => Code::PermissionDenied,
+            BadRequest | BadDefinitions | TooLarge | RequestIdReused => Code::InvalidArgument,
+            NoSuchNamespace | NoSuchTask | NoSuchScenario | NoSuchAttempt => Code::NotFound,
+            WouldRemove => Code::FailedPrecondition,
+            VersionChanged => Code::Aborted,
+            RunnerNameTaken => Code::AlreadyExists,
+            Unavailable => Code::Unavailable,
+            NoSuchMethod => Code::Unimplemented,
+        }
+    }
+}
+
+fn shorten(mut text: String, bytes: usize) -> String {
+    if text.len() > bytes {
+        text.truncate(text.floor_char_boundary(bytes));
+        text.push('…');
+    }
+    text
+}
+
+pub fn reason(status: &Status) -> Option<ErrorReason> {
+    ErrorReason::from_str_name(&format!("{PREFIX}{}", status.get_details_error_info()?.reason))
+}
+
+/// Whether a call failed because something was out of reach, so that the same call may succeed later.
+pub fn is_transient(status: &Status) -> bool {
+    // A connection that breaks in mid-stream surfaces under any of the other codes.
+    matches!(status.code(), Code::Unavailable | Code::Unknown | Code::Internal | Code::Cancelled)
+        || status.source().is_some()
+}

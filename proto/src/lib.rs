@@ -1,0 +1,76 @@
+//! Watchpot's gRPC API, generated from the `.proto` files, and its conversions to and from the model.
+
+mod definitions;
+mod error;
+mod time;
+
+pub use error::{is_transient, reason};
+pub use time::{duration, time, timestamp, wire_duration, wire_period};
+pub use watchpot::{internal::v1 as internal, v1};
+
+// The nesting mirrors the packages, whose generated code refers to each other by relative paths.
+#[allow(clippy::large_enum_variant)]
+mod watchpot {
+    /// The public API.
+    pub mod v1 {
+        tonic::include_proto!("watchpot.v1");
+    }
+
+    pub mod internal {
+        /// What services say to each other.
+        pub mod v1 {
+            tonic::include_proto!("watchpot.internal.v1");
+        }
+    }
+}
+
+/// Every `.proto` file, as an encoded `FileDescriptorSet` with comments and options.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// The header that names the namespace of a call. Behind the gateway it is always set, and can be trusted.
+pub const NAMESPACE_HEADER: &str = "watchpot-namespace";
+pub const DEFAULT_NAMESPACE: &str = "default";
+
+/// Batches are cut once they pass this many bytes, to stay under the 4 MiB that gRPC clients accept by default.
+pub const BATCH_BYTES: usize = 1 << 20;
+
+/// The namespace that the gateway put on a call.
+pub fn namespace<T>(request: &tonic::Request<T>) -> &str {
+    request.metadata().get(NAMESPACE_HEADER).and_then(|name| name.to_str().ok()).unwrap_or(DEFAULT_NAMESPACE)
+}
+
+/// Takes messages from `items` until they fill a batch.
+pub fn take_batch<T: prost::Message>(items: &mut impl Iterator<Item = T>) -> Vec<T> {
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    while bytes < BATCH_BYTES
+        && let Some(item) = items.next()
+    {
+        bytes += item.encoded_len();
+        batch.push(item);
+    }
+    batch
+}
+
+/// The name of an enum value as users see it: `succeeded` for `STATE_SUCCEEDED`.
+fn short_name(name: &str) -> String {
+    name.split_once('_').map_or(name, |(_, short)| short).to_lowercase()
+}
+
+macro_rules! display_short_name {
+    ($($name:ty),*) => {$(
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.pad(&short_name(self.as_str_name()))
+            }
+        }
+    )*};
+}
+
+display_short_name!(v1::State, v1::Outcome, v1::Role);
+
+impl v1::State {
+    /// Waiting, ready or running.
+    pub fn is_due(self) -> bool {
+        matches!(self, v1::State::Waiting | v1::State::Ready | v1::State::Running)
+    }
+}
