@@ -27,6 +27,9 @@ type Response = http::Response<Body>;
 /// How often an idle connection is pinged, and how long the answer may take.
 pub(crate) const KEEPALIVE: Duration = Duration::from_secs(10);
 
+/// Each stream has a window of its own. Were the connection's to fill, one stalled reader would stop all the others.
+pub(crate) const CONNECTION_WINDOW: u32 = 1 << 30;
+
 #[derive(Clone)]
 pub struct Peer(BoxCloneSyncService<Request, Response, Status>);
 
@@ -51,11 +54,15 @@ impl Peer {
             .connect_timeout(Duration::from_secs(5))
             .http2_keep_alive_interval(KEEPALIVE)
             .keep_alive_timeout(KEEPALIVE)
+            .initial_connection_window_size(CONNECTION_WINDOW)
             .connect_lazy();
         let address = address.to_owned();
         Ok(Peer::new(channel.map_err(move |error| {
             let cause = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
-            ErrorReason::Unavailable.status(format!("can't reach {address}: {}", cause.unwrap_or(&error)))
+            let mut status =
+                ErrorReason::Unavailable.status(format!("can't reach {address}: {}", cause.unwrap_or(&error)));
+            status.set_source(Arc::new(error));
+            status
         })))
     }
 

@@ -3,17 +3,15 @@
 use std::{net::SocketAddr, time::Duration};
 
 use anyhow::{Context, ensure};
-use axum::{
-    extract::Request,
-    middleware::{Next, from_fn},
-};
 use tonic::{
     service::Routes,
     transport::{Server, server::TcpIncoming},
 };
-use watchpot_proto::v1::ErrorReason;
 
-use crate::{Secret, Shutdown, peer::KEEPALIVE};
+use crate::{
+    Shutdown,
+    peer::{CONNECTION_WINDOW, KEEPALIVE},
+};
 
 pub struct Listener {
     incoming: TcpIncoming,
@@ -39,38 +37,22 @@ impl Listener {
         Ok(Listener { incoming: TcpIncoming::from(listener).with_nodelay(Some(true)), address })
     }
 
-    /// Serves a service that only other services may call.
-    pub async fn serve_internal(self, routes: Routes, secret: Secret, shutdown: &Shutdown) -> anyhow::Result<()> {
-        let guard = from_fn(move |request: Request, next: Next| {
-            let signed = secret.has_signed(request.headers());
-            async move {
-                if signed {
-                    return next.run(request).await;
-                }
-                let message = "this port is for Watchpot's own services, which share WATCHPOT_SERVICE_SECRET";
-                ErrorReason::BadToken.status(message).into_http()
-            }
-        });
-        let guarded = routes.into_axum_router().layer(guard);
-        self.serve(health().into_axum_router().fallback_service(guarded).into(), shutdown).await
-    }
-
     /// Serves until shutdown, and briefly after, for the calls in progress.
-    pub async fn serve(self, routes: Routes, shutdown: &Shutdown) -> anyhow::Result<()> {
+    pub async fn serve(self, routes: Routes, shutdown: &Shutdown) {
         let serving = Server::builder()
             .http2_keepalive_interval(Some(KEEPALIVE))
             .http2_keepalive_timeout(Some(KEEPALIVE))
             // Every runner behind a gateway is a stream on one connection.
             .max_concurrent_streams(100_000)
-            .initial_connection_window_size(16 << 20)
+            .initial_connection_window_size(CONNECTION_WINDOW)
             .serve_with_incoming_shutdown(routes.prepare(), self.incoming, shutdown.requested());
         let impatience = async {
             shutdown.requested().await;
             tokio::time::sleep(Duration::from_millis(500)).await;
         };
         tokio::select! {
-            served = serving => Ok(served?),
-            () = impatience => Ok(()),
+            served = serving => served.unwrap_or_else(|error| tracing::error!("serving failed: {error}")),
+            () = impatience => {}
         }
     }
 }

@@ -54,6 +54,25 @@ impl Calendar {
         self.eras[self.era(period.start)].1.zone().to_datetime(period.start.timestamp()).date()
     }
 
+    /// The shortest [`Moment`] that names `period`: a month, a date or a local time.
+    pub fn name(&self, period: Period) -> String {
+        let zone = self.zone();
+        let start = period.start.timestamp().to_zoned_datetime(zone.clone());
+        let day = Moment::Day(start.date()).extent(zone);
+        let format = if Moment::Month(start.date().first_of_month()).extent(zone) == period {
+            "%Y-%m"
+        } else if day.intersection(period) == day {
+            "%F"
+        } else if zone.to_ambiguous_timestamp(start.datetime()).is_ambiguous() {
+            "%FT%T%:z"
+        } else if start.second() == 0 {
+            "%FT%R"
+        } else {
+            "%FT%T"
+        };
+        start.strftime(format).to_string()
+    }
+
     /// The end of the latest period whose slot is at or before `now`.
     pub fn due_through(&self, now: Time) -> Time {
         let mut end = self.boundary_until(now);

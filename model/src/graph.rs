@@ -80,6 +80,10 @@ impl Graph {
         &self.definitions
     }
 
+    pub fn into_definitions(self) -> Definitions {
+        self.definitions
+    }
+
     pub fn len(&self) -> usize {
         self.nodes.len()
     }

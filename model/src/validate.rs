@@ -115,6 +115,10 @@ fn check_placement(task: &Task, pools: &BTreeMap<String, u32>) -> Checked {
         let hint = did_you_mean(pool, pools.keys().map(String::as_str));
         return Err((Place::Key("pool"), format!("`pools` has no `{pool}`{hint}")));
     }
+    if let Some(pool) = task.pool.as_deref() {
+        check_name(pool).map_err(|message| (Place::Key("pool"), message))?;
+        require(pools[pool] > 0, Place::Key("pool"), "this pool has the size 0, so the task would never run")?;
+    }
     require(task.max_parallel != Some(0), Place::Key("max_parallel"), "`max_parallel` must be at least 1")?;
     let descends = |part| matches!(part, Component::Normal(_) | Component::CurDir);
     let stays_inside = task.dir.iter().flat_map(|dir| Path::new(dir).components()).all(descends);

@@ -68,9 +68,19 @@ macro_rules! display_short_name {
 
 display_short_name!(v1::State, v1::Outcome, v1::Role);
 
-impl v1::State {
-    /// Waiting, ready or running.
-    pub fn is_due(self) -> bool {
-        matches!(self, v1::State::Waiting | v1::State::Ready | v1::State::Running)
+impl v1::Instance {
+    /// Names this instance and no other, also after later slots have passed.
+    pub fn selection(&self) -> v1::Selection {
+        let period = self.period.and_then(|period| period.start).map(|start| time(start).to_string());
+        v1::Selection {
+            tasks: vec![self.task.clone()],
+            period: period.unwrap_or_default(),
+            scenario: self.scenario.clone(),
+            as_of: None,
+        }
+    }
+
+    pub fn attempt_id(&self) -> Option<v1::AttemptId> {
+        self.attempt.as_ref()?.id
     }
 }

@@ -1,0 +1,99 @@
+//! The command line's way to a server.
+
+use std::{
+    env,
+    error::Error,
+    time::{Duration, Instant},
+};
+
+use anyhow::Context;
+use tonic::{Response, Status, codegen::http::HeaderValue};
+use watchpot_chassis::{Backoff, Peer};
+use watchpot_proto::{NAMESPACE_HEADER, is_transient};
+
+use crate::{
+    Usage,
+    data::{ADDRESS, DataFolder, TOKEN},
+};
+
+/// Long enough for a standby scheduler to take over.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// When not even the gateway answers, it is more likely that none is running.
+const PATIENCE_UNREACHED: Duration = Duration::from_secs(2);
+/// A stream that has been answered before outlasts a restart of everything.
+const PATIENCE_MIDWAY: Duration = Duration::from_secs(120);
+
+#[derive(Clone)]
+pub struct Client(pub Peer);
+
+impl Client {
+    /// Finds the server in the environment, or else in the data folder. Each client has its own connection.
+    pub fn find(data: &DataFolder, namespace: Option<&str>) -> anyhow::Result<Client> {
+        let setting = |variable: &str, file: &str| {
+            env::var(variable).ok().filter(|value| !value.trim().is_empty()).or_else(|| data.read(file)).with_context(
+                || {
+                    let folder = data.path().display();
+                    format!("found no server {file} in {folder}; start `watchpot up`, pass --data, or set {variable}")
+                },
+            )
+        };
+        let server =
+            Peer::remote(setting("WATCHPOT_SERVER", ADDRESS)?.trim()).map_err(|error| Usage(format!("{error:#}")))?;
+        Client::new(server, &setting("WATCHPOT_TOKEN", TOKEN)?, namespace)
+    }
+
+    pub fn new(server: Peer, token: &str, namespace: Option<&str>) -> anyhow::Result<Client> {
+        let header = |what: &str, text: &str| {
+            HeaderValue::from_str(text).map_err(|_| Usage(format!("the {what} has characters that no {what} has")))
+        };
+        let mut bearer = header("token", &format!("Bearer {}", token.trim()))?;
+        bearer.set_sensitive(true);
+        let namespace = namespace.map(|name| header("namespace", name)).transpose()?;
+        Ok(Client(server.with_headers(move |headers| {
+            headers.insert("authorization", bearer.clone());
+            if let Some(namespace) = &namespace {
+                headers.insert(NAMESPACE_HEADER, namespace.clone());
+            }
+        })))
+    }
+
+    /// Makes a call that is safe to repeat, and repeats it while the server is briefly unavailable.
+    pub async fn call<T>(&self, mut call: impl AsyncFnMut(Peer) -> Result<Response<T>, Status>) -> Result<T, Status> {
+        let mut retry = Retry::default();
+        loop {
+            match call(self.0.clone()).await {
+                Ok(response) => return Ok(response.into_inner()),
+                Err(error) => retry.after(error).await?,
+            }
+        }
+    }
+}
+
+/// Decides whether a failed call is made again.
+#[derive(Default)]
+pub struct Retry {
+    backoff: Backoff,
+    failing_since: Option<Instant>,
+    is_midway: bool,
+}
+
+impl Retry {
+    /// A stream has delivered a message.
+    pub fn progressed(&mut self) {
+        *self = Retry { is_midway: true, ..Retry::default() };
+    }
+
+    /// Pauses before the next try, or returns the error.
+    pub async fn after(&mut self, error: Status) -> Result<(), Status> {
+        let patience = match error.source() {
+            _ if self.is_midway => PATIENCE_MIDWAY,
+            Some(_) => PATIENCE_UNREACHED,
+            None => PATIENCE,
+        };
+        if !is_transient(&error) || self.failing_since.get_or_insert_with(Instant::now).elapsed() > patience {
+            return Err(error);
+        }
+        self.backoff.pause().await;
+        Ok(())
+    }
+}

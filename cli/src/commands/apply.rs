@@ -1,0 +1,156 @@
+//! `plan` and `apply`.
+
+use std::{io, path::PathBuf};
+
+use clap::Args;
+use serde_json::json;
+use watchpot_chassis::random_id;
+use watchpot_model::{Graph, Period};
+use watchpot_proto::{
+    reason,
+    v1::{self, ErrorReason, definition_service_client::DefinitionServiceClient},
+};
+
+use super::Global;
+use crate::{client::Client, definitions, output};
+
+/// An apply lists this many names of each kind; a plan lists all that the server sends.
+const LISTED_BY_APPLY: usize = 20;
+
+#[derive(Args)]
+pub struct Plan {
+    /// A YAML file, or a folder of them
+    path: PathBuf,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+#[derive(Args)]
+pub struct Apply {
+    /// A YAML file, or a folder of them
+    path: PathBuf,
+    #[command(flatten)]
+    consent: Consent,
+    /// Apply only on top of this version
+    #[arg(long, value_name = "N")]
+    if_version: Option<u64>,
+}
+
+/// What an apply does only when asked to.
+#[derive(Args, Default)]
+pub struct Consent {
+    /// Remove the tasks and pools that the definitions lack
+    #[arg(long)]
+    prune: bool,
+    /// Record all missing earlier periods as done elsewhere
+    #[arg(long)]
+    adopt: bool,
+}
+
+impl Plan {
+    pub async fn run(self, global: &Global) -> anyhow::Result<()> {
+        let definitions = Some(definitions::load(&self.path)?.graph.into_definitions().into());
+        let request = v1::PlanRequest { definitions, adopt: self.consent.adopt };
+        let plan = async |server| DefinitionServiceClient::new(server).plan(request.clone()).await;
+        let v1::PlanResponse { version, changes } = global.client()?.call(plan).await?;
+        let changes = changes.unwrap_or_default();
+        if global.json {
+            return Ok(output::line(json_changes(version, &changes))?);
+        }
+        print_changes(&changes, usize::MAX)?;
+        let removes = [&changes.removed, &changes.removed_pools].into_iter().flatten().any(|names| names.count > 0);
+        let advice = if removes && !self.consent.prune { " Removing needs `apply --prune`." } else { "" };
+        Ok(output::line(format_args!("Against version {version}: {}.{advice}", summary(&changes)))?)
+    }
+}
+
+impl Apply {
+    pub async fn run(self, global: &Global) -> anyhow::Result<()> {
+        let graph = definitions::load(&self.path)?.graph;
+        Ok(print(global.json, &apply(&global.client()?, graph, &self.consent, self.if_version).await?)?)
+    }
+}
+
+pub async fn apply(
+    client: &Client,
+    graph: Graph,
+    consent: &Consent,
+    if_version: Option<u64>,
+) -> anyhow::Result<v1::ApplyResponse> {
+    let (definitions, &Consent { prune, adopt }) = (Some(graph.into_definitions().into()), consent);
+    let request = v1::ApplyRequest { definitions, prune, adopt, if_version, request_id: random_id() };
+    let applied = client.call(async |server| DefinitionServiceClient::new(server).apply(request.clone()).await).await;
+    Ok(applied.map_err(|error| match reason(&error) {
+        Some(reason @ ErrorReason::WouldRemove) => {
+            reason.status(format!("{}; pass --prune to allow that", error.message()))
+        }
+        _ => error,
+    })?)
+}
+
+pub fn print(json: bool, v1::ApplyResponse { version, changes }: &v1::ApplyResponse) -> io::Result<()> {
+    let changes = &changes.clone().unwrap_or_default();
+    if json {
+        return output::line(json_changes(*version, changes));
+    }
+    print_changes(changes, LISTED_BY_APPLY)?;
+    output::line(format_args!("Version {version}: {}.", summary(changes)))
+}
+
+/// Each kind of change, with its key in JSON, its mark in a list, and its words in a summary.
+fn kinds(
+    changes: &v1::Changes,
+) -> impl Iterator<Item = (&'static str, &'static str, (&'static str, &'static str), &v1::Names)> {
+    let kinds = [
+        ("added", "+", ("task", "added"), &changes.added),
+        ("changed", "~", ("task", "changed"), &changes.changed),
+        ("removed", "-", ("task", "removed"), &changes.removed),
+        ("changed_pools", "~ pool", ("pool", "set"), &changes.changed_pools),
+        ("removed_pools", "- pool", ("pool", "removed"), &changes.removed_pools),
+    ];
+    kinds.into_iter().filter_map(|(key, mark, words, names)| Some((key, mark, words, names.as_ref()?)))
+}
+
+fn summary(changes: &v1::Changes) -> String {
+    let parts = kinds(changes).filter(|(.., names)| names.count > 0);
+    let parts: Vec<String> =
+        parts.map(|(_, _, (noun, verb), names)| format!("{} {verb}", output::count(names.count, noun))).collect();
+    if parts.is_empty() { "no changes".to_owned() } else { parts.join(", ") }
+}
+
+fn print_changes(changes: &v1::Changes, most: usize) -> io::Result<()> {
+    for (_, mark, _, v1::Names { count, names }) in kinds(changes) {
+        names.iter().take(most).try_for_each(|name| output::line(format_args!("{mark} {name}")))?;
+        if let more @ 1.. = *count as usize - names.len().min(most) {
+            output::line(format_args!("{mark} ({more} more)"))?;
+        }
+    }
+    for v1::Rescheduling { task, first_period } in changes.rescheduled.iter().take(most) {
+        let Period { start, end } = first_period.unwrap_or_default().into();
+        output::line(format_args!("The first period of {task} on its new schedule is {start} to {end}."))?;
+    }
+    for v1::MissingHistory { task, parent } in changes.missing_history.iter().take(most) {
+        output::line(format_args!(
+            "{task} will wait: it needs periods of {parent} from before that task's first slot."
+        ))?;
+    }
+    if !changes.missing_history.is_empty() {
+        output::line(
+            "Once such a task is due, `watchpot run TASK` computes those periods. `watchpot apply --adopt` records them as done elsewhere.",
+        )?;
+    }
+    Ok(())
+}
+
+fn json_changes(version: u64, changes: &v1::Changes) -> serde_json::Value {
+    let mut object = json!({ "version": version });
+    for (key, _, _, names) in kinds(changes) {
+        object[key] = json!({ "count": names.count, "names": names.names });
+    }
+    let rescheduled =
+        changes.rescheduled.iter().map(|new| output::json_period(&new.task, new.first_period.map(Period::from)));
+    object["rescheduled"] = rescheduled.collect();
+    object["missing_history"] =
+        changes.missing_history.iter().map(|lack| json!({ "task": lack.task, "parent": lack.parent })).collect();
+    object
+}

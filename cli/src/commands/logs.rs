@@ -1,0 +1,66 @@
+use std::io::{Write, stdout};
+
+use clap::Args;
+use serde_json::json;
+use tonic::Status;
+use watchpot_proto::v1::{
+    GetInstanceRequest, ReadLogRequest, instance_service_client::InstanceServiceClient,
+    log_service_client::LogServiceClient,
+};
+
+use super::{Global, options::Which};
+use crate::{client::Retry, output};
+
+#[derive(Args)]
+pub struct Logs {
+    task: String,
+    #[command(flatten)]
+    which: Which,
+    /// The attempt's number [default: the latest]
+    #[arg(long, value_name = "N")]
+    attempt: Option<u32>,
+    /// Keep printing until the attempt ends. If the task is due, first wait for it to start
+    #[arg(long, short)]
+    follow: bool,
+}
+
+impl Logs {
+    pub async fn run(self, global: &Global) -> anyhow::Result<()> {
+        let (client, selection) = (global.client()?, self.which.of(vec![self.task]));
+        // A broken stream must resume on the same instance, even if a slot has passed since.
+        let query = GetInstanceRequest { selection: Some(selection), attempt: 0 };
+        let found =
+            client.call(async |server| InstanceServiceClient::new(server).get_instance(query.clone()).await).await?;
+        let selection = found.instance.unwrap_or_default().selection();
+
+        let (attempt, follow) = (self.attempt.unwrap_or(0), self.follow);
+        let mut request = ReadLogRequest { selection: Some(selection), attempt, follow, ..Default::default() };
+        let mut retry = Retry::default();
+        retry.progressed();
+        loop {
+            let reading = async {
+                let mut parts = LogServiceClient::new(client.0.clone()).read_log(request.clone()).await?.into_inner();
+                while let Some(part) = parts.message().await? {
+                    retry.progressed();
+                    if global.json {
+                        output::line(
+                            json!({ "attempt": part.attempt, "offset": part.offset, "text": String::from_utf8_lossy(&part.data) }),
+                        )?;
+                    } else {
+                        if part.offset > request.offset {
+                            output::note(format_args!(
+                                "\n[{} were not kept]",
+                                output::count(part.offset - request.offset, "byte")
+                            ));
+                        }
+                        stdout().write_all(&part.data).and_then(|()| stdout().flush())?;
+                    }
+                    (request.attempt, request.offset) = (part.attempt, part.offset + part.data.len() as u64);
+                }
+                anyhow::Ok(())
+            };
+            let Err(error) = reading.await else { return Ok(()) };
+            retry.after(error.downcast::<Status>()?).await?;
+        }
+    }
+}

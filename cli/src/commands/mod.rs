@@ -1,0 +1,131 @@
+//! The commands, a file for each.
+
+mod agent;
+mod apply;
+mod cancel;
+mod failures;
+mod logs;
+mod offline;
+mod once;
+mod options;
+mod progress;
+mod run;
+mod serve;
+mod status;
+mod token;
+mod up;
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use tokio::runtime;
+
+use crate::{client::Client, data::DataFolder};
+
+/// Runs graphs of dependent tasks, on schedules and on demand.
+#[derive(Parser)]
+#[command(name = "watchpot", version, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The data folder. Clients read the server's address and token here, unless WATCHPOT_SERVER and WATCHPOT_TOKEN are set
+    #[arg(long, global = true, env = "WATCHPOT_DATA", default_value = ".watchpot", value_name = "DIR")]
+    data: PathBuf,
+    /// The namespace to act on [default: the token's]
+    #[arg(long, global = true, value_name = "NAME")]
+    namespace: Option<String>,
+    /// Print one JSON object on each line
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run every service and an agent in one process
+    Up(up::Up),
+    /// Run tasks and their ancestors on throwaway state, and exit
+    Once(once::Once),
+    /// Run one service
+    Serve(serve::Serve),
+    /// Run tasks for a server. TERM drains it
+    Agent(agent::Agent),
+    /// Check definitions, offline
+    Check(offline::Check),
+    /// Show a task's next slots and their periods, offline
+    Next(offline::Next),
+    /// Show the instances that one period of a task needs, offline
+    Needs(offline::Needs),
+    /// Show what an apply would change
+    Plan(apply::Plan),
+    /// Replace the server's definitions
+    Apply(apply::Apply),
+    /// Make tasks due, with their missing or failed ancestors
+    Run(run::Run),
+    /// Show where instances stand
+    Status(status::Status),
+    /// Print what an attempt printed
+    Logs(logs::Logs),
+    /// Cancel unfinished instances
+    Cancel(cancel::Cancel),
+    /// Manage tokens
+    #[command(subcommand)]
+    Token(token::Token),
+    /// What an agent starts for each of its slots
+    #[command(hide = true)]
+    Supervise,
+}
+
+impl Cli {
+    pub fn run(self) -> anyhow::Result<()> {
+        let Cli { command, global } = self;
+        let is_server = matches!(command, Command::Up(_) | Command::Serve(_) | Command::Agent(_));
+        watchpot_chassis::init_logging(if is_server { "info,sqlx=warn" } else { "warn" });
+        let needs_threads = is_server || matches!(command, Command::Once(_));
+        let mut runtime =
+            if needs_threads { runtime::Builder::new_multi_thread() } else { runtime::Builder::new_current_thread() };
+        let runtime = runtime.enable_all().build()?;
+        let result = runtime.block_on(command.run(&global));
+        // Dropping it would wait for work that nobody wants any more.
+        runtime.shutdown_background();
+        result
+    }
+}
+
+impl Command {
+    async fn run(self, global: &Global) -> anyhow::Result<()> {
+        match self {
+            Command::Up(up) => up.run(global).await,
+            Command::Once(once) => once.run(global).await,
+            Command::Serve(serve) => serve.run(global).await,
+            Command::Agent(agent) => agent.run(global).await,
+            Command::Check(check) => check.run(global),
+            Command::Next(next) => next.run(global),
+            Command::Needs(needs) => needs.run(global),
+            Command::Plan(plan) => plan.run(global).await,
+            Command::Apply(apply) => apply.run(global).await,
+            Command::Run(run) => run.run(global).await,
+            Command::Status(status) => status.run(global).await,
+            Command::Logs(logs) => logs.run(global).await,
+            Command::Cancel(cancel) => cancel.run(global).await,
+            Command::Token(token) => token.run(global).await,
+            Command::Supervise => watchpot_runner::supervisor::run().await,
+        }
+    }
+}
+
+impl Global {
+    fn data(&self) -> DataFolder {
+        DataFolder(self.data.clone())
+    }
+
+    fn client(&self) -> anyhow::Result<Client> {
+        Client::find(&self.data(), self.namespace.as_deref())
+    }
+}

@@ -1,0 +1,100 @@
+//! Options that several commands share.
+
+use std::{path::PathBuf, thread::available_parallelism, time::Duration};
+
+use clap::{Args, value_parser};
+use watchpot_model::{Moment, limits, parse_duration};
+use watchpot_proto::v1::Selection;
+use watchpot_runner::agent;
+use watchpot_scheduler::engine::Settings;
+
+use crate::client::Client;
+
+/// Which instances of a task are meant.
+#[derive(Args)]
+pub struct Which {
+    /// A month, a date or a time: 2026-03, 2026-03-01, 2026-03-01T09:00 [default: the latest whose slot has passed]
+    #[arg(long, value_parser = moment)]
+    period: Option<String>,
+    /// The scenario [default: base]
+    #[arg(long, value_name = "NAME")]
+    scenario: Option<String>,
+}
+
+/// What an agent offers.
+#[derive(Args)]
+pub struct Offer {
+    /// How many tasks run at once [default: the number of cores, and at least 4]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(..=i64::from(limits::SLOTS)))]
+    slots: Option<u32>,
+    /// A label that tasks can ask for with `runner`. Repeat it for more
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
+    labels: Vec<(String, String)>,
+    /// A folder with a file for each secret, beside WATCHPOT_SECRET_<NAME>
+    #[arg(long, value_name = "DIR", value_parser = folder)]
+    secrets: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Scheduling {
+    /// How long a silent runner keeps its tasks: the longest outage that they ride out, and the wait before a retry
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = runner_lease)]
+    runner_lease: Duration,
+}
+
+impl Which {
+    pub fn of(self, tasks: Vec<String>) -> Selection {
+        Selection {
+            tasks,
+            period: self.period.unwrap_or_default(),
+            scenario: self.scenario.unwrap_or_default(),
+            as_of: None,
+        }
+    }
+}
+
+impl Offer {
+    pub fn has_slots(&self) -> bool {
+        self.slots != Some(0)
+    }
+
+    pub fn agent(self, name: String, dir: PathBuf, [control, bulk]: [Client; 2]) -> agent::Config {
+        agent::Config {
+            name,
+            slots: self.slots.unwrap_or_else(|| available_parallelism().map_or(1, |cores| cores.get() as u32).max(4)),
+            labels: self.labels.into_iter().collect(),
+            dir,
+            secrets: self.secrets,
+            supervisor_args: vec!["supervise".to_owned()],
+            control: control.0,
+            bulk: bulk.0,
+        }
+    }
+}
+
+impl Scheduling {
+    pub fn settings(&self) -> Settings {
+        Settings { runner_lease: self.runner_lease, once: false }
+    }
+}
+
+pub fn folder(text: &str) -> Result<PathBuf, String> {
+    let path = std::path::absolute(text).map_err(|error| error.to_string())?;
+    if path.is_dir() { Ok(path) } else { Err("there is no such folder".to_owned()) }
+}
+
+fn moment(text: &str) -> Result<String, String> {
+    text.parse::<Moment>().map(|_| text.to_owned())
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write it as KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+/// Tasks are killed two seconds before the lease ends, so a shorter one would leave no time to renew it.
+fn runner_lease(text: &str) -> Result<Duration, String> {
+    Some(parse_duration(text)?)
+        .filter(|lease| lease.as_secs() >= 4)
+        .ok_or_else(|| "the shortest lease is 4s".to_owned())
+}

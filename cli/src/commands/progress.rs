@@ -1,0 +1,73 @@
+//! Waits for a selection to settle, with a progress bar if standard error is a terminal.
+
+use std::time::Duration;
+
+use anyhow::bail;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tonic::Status;
+use watchpot_proto::v1::{
+    Selection, WatchProgressRequest, WatchProgressResponse as Progress, instance_service_client::InstanceServiceClient,
+};
+
+use crate::{
+    client::{Client, Retry},
+    output,
+};
+
+/// Whether to go on waiting for work that no runner can take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Runners {
+    MayJoin,
+    Fixed,
+}
+
+pub async fn follow(client: &Client, selection: &Selection, total: u32, runners: Runners) -> anyhow::Result<Progress> {
+    let style = ProgressStyle::with_template("{spinner} {bar:24} {human_pos}/{human_len} {elapsed} {wide_msg}")?;
+    let bar = ProgressBar::new(total.into()).with_style(style).with_finish(ProgressFinish::AndClear);
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(100));
+    }
+    let mut retry = Retry::default();
+    let end = loop {
+        let watching = async {
+            let request = WatchProgressRequest { selection: Some(selection.clone()) };
+            let mut updates = InstanceServiceClient::new(client.0.clone()).watch_progress(request).await?.into_inner();
+            while let Some(progress) = updates.message().await? {
+                retry.progressed();
+                // Work is dispatched the moment that it can be, so this work can't.
+                let is_stranded = runners == Runners::Fixed && progress.ready > 0 && progress.running == 0;
+                if progress.settled || is_stranded {
+                    return Ok(progress);
+                }
+                show(&bar, total, &progress);
+            }
+            Err(Status::unavailable("the server ended the stream early"))
+        };
+        match watching.await {
+            Ok(end) => break end,
+            Err(error) => {
+                bar.set_message("reconnecting");
+                retry.after(error).await?;
+            }
+        }
+    };
+    match &end.current {
+        Some(stranded) if !end.settled => {
+            bail!("`{}` needs a handler or labels that this runner lacks; give labels with --label", stranded.task)
+        }
+        _ => Ok(end),
+    }
+}
+
+fn show(bar: &ProgressBar, total: u32, progress: &Progress) {
+    let &Progress { waiting, ready, running, failed, ref current, .. } = progress;
+    bar.set_position(total.saturating_sub(waiting + ready + running).into());
+    let failures = if failed > 0 { format!("{failed} failed, ") } else { String::new() };
+    let (name, need) =
+        current.as_ref().map(|current| (output::instance_name(current), &*current.waiting_for)).unwrap_or_default();
+    bar.set_message(match running {
+        0 if need.is_empty() => format!("{failures}waiting for a slot to come"),
+        0 => format!("{failures}{name} waits for {need}"),
+        _ => format!("{failures}{running} running: {name}"),
+    });
+}

@@ -1,0 +1,111 @@
+use std::time::Instant;
+
+use clap::Args;
+use serde_json::json;
+use watchpot_chassis::random_id;
+use watchpot_model::{Period, format_duration};
+use watchpot_proto::{
+    time,
+    v1::{self, instance_service_client::InstanceServiceClient},
+};
+
+use super::{
+    Global, failures,
+    options::Which,
+    progress::{self, Runners},
+    status,
+};
+use crate::{Reported, client::Client, output};
+
+/// A longer table would push the summary's context off the screen.
+const TABLE_ROWS: u32 = 40;
+
+#[derive(Args)]
+pub struct Run {
+    /// Names or globs
+    #[arg(value_name = "TASK", required = true)]
+    tasks: Vec<String>,
+    #[command(flatten)]
+    which: Which,
+    /// Wait until they have succeeded, or nothing more can run
+    #[arg(long)]
+    wait: bool,
+}
+
+impl Run {
+    pub async fn run(self, global: &Global) -> anyhow::Result<()> {
+        let (client, selection) = (global.client()?, self.which.of(self.tasks));
+        if self.wait {
+            return run_and_wait(&client, selection, Runners::MayJoin, global.json).await;
+        }
+        let v1::RunResponse { made_due, unfinished, .. } = make_due(&client, &selection, global.json).await?;
+        Ok(match (made_due, unfinished - made_due) {
+            _ if global.json => output::line(json!({ "made_due": made_due, "unfinished": unfinished })),
+            (0, 0) => output::line("Nothing to run."),
+            (_, 0) => output::line(format_args!("Made {} due.", output::count(made_due, "instance"))),
+            (_, already) => output::line(format_args!(
+                "Made {} due; {already} more were due already.",
+                output::count(made_due, "instance")
+            )),
+        }?)
+    }
+}
+
+pub async fn run_and_wait(
+    client: &Client,
+    mut selection: v1::Selection,
+    runners: Runners,
+    json: bool,
+) -> anyhow::Result<()> {
+    let began = Instant::now();
+    let v1::RunResponse { unfinished, as_of, .. } = make_due(client, &selection, json).await?;
+    selection.as_of = as_of;
+    let end = progress::follow(client, &selection, unfinished, runners).await?;
+    let took = began.elapsed();
+
+    if json {
+        status::print(client, &selection, true).await?;
+    } else {
+        let page = status::page(client, &selection, TABLE_ROWS, String::new()).await?;
+        if page.next_page_token.is_empty() {
+            output::instances(false, &page.instances, true)?;
+        }
+    }
+    failures::explain(client, &end.obstacles, json).await?;
+
+    let (failed, blocked) = (end.failed, end.waiting + end.ready);
+    let finished = unfinished.saturating_sub(failed + blocked);
+    let is_done = end.obstacles.is_empty() && blocked == 0;
+    if json {
+        output::line(
+            json!({ "ok": is_done, "finished": finished, "failed": failed, "blocked": blocked, "seconds": took.as_secs_f64() }),
+        )?;
+    } else if is_done && unfinished == 0 {
+        output::line("Nothing to run.")?;
+    } else if is_done {
+        output::line(format_args!("Ran {} in {}.", output::count(finished, "instance"), format_duration(took)))?;
+    } else {
+        output::line(format_args!(
+            "{finished} finished, {failed} failed and {blocked} blocked, in {}.",
+            format_duration(took)
+        ))?;
+    }
+    if is_done { Ok(()) } else { Err(Reported.into()) }
+}
+
+async fn make_due(client: &Client, selection: &v1::Selection, json: bool) -> anyhow::Result<v1::RunResponse> {
+    let request = v1::RunRequest { selection: Some(selection.clone()), request_id: random_id() };
+    let response = client.call(async |server| InstanceServiceClient::new(server).run(request.clone()).await).await?;
+    for v1::LeftOut { task, periods, slot } in &response.left_out {
+        let periods = Period::from(periods.unwrap_or_default());
+        if json {
+            let mut left_out = output::json_period(task, Some(periods));
+            left_out["slot"] = output::json_time(*slot);
+            output::line(json!({ "left_out": left_out }))?;
+        } else {
+            let (Period { start, end }, slot) = (periods, time(slot.unwrap_or_default()));
+            output::line(format_args!("Left out {task} from {start} to {end}: its slot, {slot}, has not come."))?;
+        }
+    }
+    Ok(response)
+}

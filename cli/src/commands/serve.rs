@@ -1,0 +1,114 @@
+use std::env;
+
+use clap::{Args, Subcommand};
+use watchpot_chassis::{Database, Listener, Peer, Secret, Shutdown, lease::Holder, random_id};
+use watchpot_runner::registry;
+
+use super::{Global, options::Scheduling};
+use crate::{
+    Usage,
+    data::{ADDRESS, TOKEN},
+    signals::Signals,
+};
+
+/// Not an option, which every user of the machine could read.
+const SECRET: &str = "WATCHPOT_SERVICE_SECRET";
+
+#[derive(Args)]
+#[command(after_help = "All services need the same WATCHPOT_SERVICE_SECRET, of 16 characters or more.")]
+pub struct Serve {
+    #[command(subcommand)]
+    service: Service,
+    /// The Postgres URL that all services share
+    #[arg(long, global = true, value_name = "URL", env = "WATCHPOT_DATABASE", hide_env_values = true)]
+    database: Option<String>,
+    /// Port 0 picks a free one [default: 127.0.0.1, on 7687 for the gateway, 7688 the scheduler, 7689 the registry]
+    #[arg(long, global = true, value_name = "ADDR")]
+    listen: Option<String>,
+    /// Listen off loopback although traffic is not encrypted
+    #[arg(long, global = true)]
+    no_tls: bool,
+}
+
+#[derive(Subcommand)]
+enum Service {
+    /// Decides what runs. Further schedulers stand by
+    Scheduler {
+        /// Where the other services reach this one [default: where it listens]
+        #[arg(long, value_name = "ADDR")]
+        advertise: Option<String>,
+        #[command(flatten)]
+        scheduling: Scheduling,
+    },
+    /// Relays runners' streams, and keeps logs
+    Registry,
+    /// Serves clients and runners. Writes an admin token and its address to the data folder
+    Gateway {
+        /// Where the registry is
+        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7689")]
+        registry: String,
+    },
+}
+
+impl Serve {
+    pub async fn run(self, global: &Global) -> anyhow::Result<()> {
+        let (database, secret) = self.settings().map_err(|error| Usage(format!("{error:#}")))?;
+        let port = match self.service {
+            Service::Gateway { .. } => 7687,
+            Service::Scheduler { .. } => 7688,
+            Service::Registry => 7689,
+        };
+        let listener = Listener::bind(&self.listen.unwrap_or_else(|| format!("127.0.0.1:{port}")), self.no_tls).await?;
+        let (address, shutdown) = (listener.address, Shutdown::default());
+        let scheduler = || Peer::leader(watchpot_scheduler::leases(&database)).signed(secret.clone());
+
+        let mut claim = None;
+        let routes = match self.service {
+            Service::Scheduler { advertise, scheduling } => {
+                if advertise.is_none() && address.ip().is_unspecified() {
+                    return Err(Usage(format!(
+                        "others can't reach a scheduler at {address}; pass --advertise HOST:PORT"
+                    ))
+                    .into());
+                }
+                let holder = Holder { id: random_id(), address: advertise.unwrap_or_else(|| address.to_string()) };
+                let config = watchpot_scheduler::Config { database, holder, settings: scheduling.settings() };
+                secret.guard(watchpot_scheduler::start(config, &shutdown).await?)
+            }
+            Service::Registry => {
+                secret.guard(registry::start(registry::Config { scheduler: scheduler(), database }).await?)
+            }
+            Service::Gateway { registry } => {
+                let claim = claim.insert(global.data().claim()?);
+                let (scheduler, registry) = (scheduler(), Peer::remote(&registry)?.signed(secret.clone()));
+                let config =
+                    watchpot_gateway::Config { database, scheduler, registry, admin_token: claim.folder().read(TOKEN) };
+                let gateway = watchpot_gateway::start(config).await?;
+                claim.write(TOKEN, &gateway.admin_token)?;
+                claim.write(ADDRESS, &address.to_string())?;
+                gateway.routes
+            }
+        };
+
+        let mut signals = Signals::catch()?;
+        tracing::info!("serving on {address}");
+        tokio::join!(listener.serve(routes, &shutdown), async {
+            signals.next().await;
+            tokio::select! {
+                () = shutdown.complete() => {}
+                () = signals.next() => {}
+            }
+        });
+        Ok(())
+    }
+
+    fn settings(&self) -> anyhow::Result<(Database, Secret)> {
+        let Some(url) = &self.database else {
+            anyhow::bail!("pass --database, or set WATCHPOT_DATABASE, to a Postgres URL")
+        };
+        let Ok(secret) = env::var(SECRET) else {
+            anyhow::bail!("set {SECRET} to the same random text for every service")
+        };
+        Ok((Database::postgres(url)?, Secret::new(&secret)?))
+    }
+}

@@ -1,0 +1,126 @@
+//! Reads a PATH of definition files into a checked graph. Every mistake is given its file, line and column.
+
+mod files;
+mod keys;
+#[cfg(test)]
+mod tests;
+mod yaml;
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+use watchpot_model::{Definitions, Graph, Mistake, Place, Task};
+
+use self::{
+    files::Source,
+    yaml::{Node, Problem, Read},
+};
+use crate::{Usage, output};
+
+const SECTIONS: [&str; 5] = ["defaults", "pools", "tasks", "alerts", "groups"];
+
+pub struct Project {
+    pub graph: Graph,
+    /// What tasks' folders are relative to.
+    pub folder: PathBuf,
+}
+
+/// Where a task was written.
+struct Origin<'a> {
+    source: &'a Source,
+    name: &'a Node<'a>,
+    keys: &'a Node<'a>,
+    defaults: Option<&'a Node<'a>>,
+}
+
+#[derive(Default)]
+struct Reader<'a> {
+    definitions: Definitions,
+    origins: Vec<Origin<'a>>,
+    /// What was written, is valid, and does nothing in this version.
+    inert: BTreeSet<&'static str>,
+}
+
+pub fn load(path: &Path) -> Result<Project, Usage> {
+    let (folder, sources) = files::read(path).map_err(|error| Usage(format!("{error:#}")))?;
+    let trees =
+        sources.iter().map(|source| yaml::parse(&source.text).map_err(|problem| Usage(source.describe(&problem))));
+    let trees: Vec<Node> = trees.collect::<Result<_, _>>()?;
+
+    let mut reader = Reader::default();
+    for (source, tree) in sources.iter().zip(&trees) {
+        reader.read(source, tree).map_err(|problem| Usage(source.describe(&problem)))?;
+    }
+    let Reader { definitions, origins, inert } = reader;
+    let graph = Graph::new(definitions).map_err(|mistakes| {
+        let described: Vec<String> =
+            mistakes.into_iter().map(|mistake| origins[mistake.task].describe(mistake)).collect();
+        Usage(described.join("\nerror: "))
+    })?;
+    if !inert.is_empty() {
+        output::note(format_args!("note: this version does not act on {}", Vec::from_iter(inert).join(", ")));
+    }
+    Ok(Project { graph, folder })
+}
+
+impl<'a> Reader<'a> {
+    fn read(&mut self, source: &'a Source, file: &'a Node<'a>) -> Read<()> {
+        for (key, _) in file.entries()? {
+            // As in a compose file, `x-` keys are a place for anchors.
+            if !SECTIONS.contains(&key.text()?) && !key.text()?.starts_with("x-") {
+                return Err(key.unknown("key", SECTIONS));
+            }
+        }
+        let entries = |section| file.get(section).map_or(Ok(&[][..]), Node::raw_entries);
+        for (name, size) in entries("pools")? {
+            if self.definitions.pools.insert(name.text()?.to_owned(), keys::number(size)?).is_some() {
+                return Err(name.problem(format!("duplicate pool: `{}` is already defined", name.text()?)));
+            }
+        }
+        let has_alerts = file.get("alerts").is_some_and(|alerts| !alerts.is_null() && !alerts.items().is_empty());
+        self.note_inert([("`alerts`", has_alerts), ("`groups`", !entries("groups")?.is_empty())]);
+
+        let defaults = file.get("defaults");
+        let mut base = Task { dir: source.dir.clone(), ..Task::default() };
+        if let Some(defaults) = defaults {
+            base = keys::read(base, defaults)?;
+        }
+        for (name, keys) in entries("tasks")? {
+            let mut task = keys::read(Task { name: name.text()?.into(), ..base.clone() }, keys)?;
+            keys::drop_inapplicable(&mut task, keys)?;
+            self.note_inert([
+                ("`core`", task.core),
+                ("`atomic`", task.atomic),
+                ("`scenarios`", task.scenarios),
+                ("`deadline`", task.deadline.is_some()),
+                ("`retention`", task.retention.is_some()),
+            ]);
+            self.definitions.tasks.push(task);
+            self.origins.push(Origin { source, name, keys, defaults });
+        }
+        Ok(())
+    }
+
+    fn note_inert<const N: usize>(&mut self, keys: [(&'static str, bool); N]) {
+        self.inert.extend(keys.into_iter().filter_map(|(key, is_used)| is_used.then_some(key)));
+    }
+}
+
+impl Origin<'_> {
+    fn describe(&self, Mistake { place, message, .. }: Mistake) -> String {
+        let find = |map: &Node| {
+            Some(match &place {
+                Place::Name => return None,
+                Place::Key(key) => map.get(key)?.at,
+                Place::Item(key, index) => {
+                    map.get(key)?.items().get(*index).map(|item| item.get("task").unwrap_or(item))?.at
+                }
+                Place::Entry(key, name) => map.get(key)?.entry(name)?.0.at,
+            })
+        };
+        let at = find(self.keys).or_else(|| find(self.defaults?)).unwrap_or(self.name.at);
+        self.source.describe(&Problem { at, message })
+    }
+}

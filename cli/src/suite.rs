@@ -1,0 +1,84 @@
+//! Every service in this process, with an agent. They talk gRPC as they do apart, but through no socket.
+
+use std::future::pending;
+
+use tokio::{sync::watch, task::JoinHandle};
+use tonic::service::Routes;
+use watchpot_chassis::{Database, Peer, Shutdown, lease::Holder};
+use watchpot_runner::{
+    agent::{self, Agent, Mode},
+    registry,
+};
+use watchpot_scheduler::engine::Settings;
+
+use crate::{client::Client, signals::Signals};
+
+pub struct Suite {
+    pub gateway: Routes,
+    pub admin_token: String,
+    pub client: Client,
+    pub shutdown: Shutdown,
+    mode: watch::Sender<Mode>,
+    agent: Option<JoinHandle<anyhow::Result<()>>>,
+}
+
+impl Suite {
+    /// `id` must be this process's alone. If it is that of the last start, no lease has to be waited out.
+    pub async fn start(
+        database: Database,
+        id: String,
+        settings: Settings,
+        admin_token: Option<String>,
+    ) -> anyhow::Result<Suite> {
+        let shutdown = Shutdown::default();
+        let holder = Holder { id, address: String::new() };
+        let scheduler = watchpot_scheduler::Config { database: database.clone(), holder, settings };
+        let scheduler = Peer::local(watchpot_scheduler::start(scheduler, &shutdown).await?);
+        let registry = registry::Config { database: database.clone(), scheduler: scheduler.clone() };
+        let registry = Peer::local(registry::start(registry).await?);
+        let gateway =
+            watchpot_gateway::start(watchpot_gateway::Config { database, scheduler, registry, admin_token }).await?;
+        Ok(Suite {
+            client: Client::new(Peer::local(gateway.routes.clone()), &gateway.admin_token, None)?,
+            gateway: gateway.routes,
+            admin_token: gateway.admin_token,
+            shutdown,
+            mode: watch::Sender::new(Mode::Work),
+            agent: None,
+        })
+    }
+
+    /// Returns once the agent has registered.
+    pub async fn start_agent(&mut self, config: agent::Config) {
+        let agent = Agent::new(config);
+        let registered = agent.registered();
+        self.agent = Some(tokio::spawn(agent.run(self.mode.subscribe())));
+        registered.await;
+    }
+
+    /// Resolves if the agent gives up.
+    pub async fn agent_failure(&mut self) -> anyhow::Error {
+        let Some(agent) = &mut self.agent else { return pending().await };
+        let ended = agent.await;
+        self.agent = None;
+        match ended {
+            Ok(ended) => ended.err().unwrap_or_else(|| anyhow::anyhow!("the agent has ended")),
+            Err(panic) => panic.into(),
+        }
+    }
+
+    /// Stops the running tasks, and then the services. A further signal cuts that short.
+    pub async fn stop(&mut self, signals: &mut Signals) {
+        let stopping = async {
+            self.mode.send_replace(Mode::Stop);
+            if let Some(agent) = self.agent.take() {
+                _ = agent.await;
+            }
+            self.shutdown.complete().await;
+        };
+        tokio::select! {
+            () = stopping => {}
+            () = signals.next() => {}
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Every method that may be called, with its role and its owner, read from the `.proto` files.
+
+use std::collections::HashMap;
+
+use anyhow::Context;
+use prost_reflect::DescriptorPool;
+use watchpot_proto::{DESCRIPTORS, v1::Role};
+
+const OWNERS: [(&str, Owner); 5] = [
+    ("watchpot.v1.DefinitionService", Owner::Scheduler),
+    ("watchpot.v1.InstanceService", Owner::Scheduler),
+    ("watchpot.v1.LogService", Owner::Registry),
+    ("watchpot.v1.RunnerService", Owner::Registry),
+    ("watchpot.v1.TokenService", Owner::Gateway),
+];
+
+const REFLECTION: [&str; 2] = ["grpc.reflection.v1.ServerReflection", "grpc.reflection.v1alpha.ServerReflection"];
+
+#[derive(Clone, Copy)]
+pub enum Owner {
+    Scheduler,
+    Registry,
+    Gateway,
+}
+
+#[derive(Clone, Copy)]
+pub struct Method {
+    /// `None` if any token will do.
+    pub role: Option<Role>,
+    pub owner: Owner,
+}
+
+/// By path. A method that declares no role is left out, and so refused.
+pub struct Methods(HashMap<String, Method>);
+
+impl Methods {
+    pub fn new() -> anyhow::Result<Methods> {
+        let pool = DescriptorPool::decode(DESCRIPTORS)?;
+        let option = pool.get_extension_by_name("watchpot.v1.role").context("the role option is not defined")?;
+        let mut methods = HashMap::new();
+        for (service, owner) in OWNERS {
+            for method in pool.get_service_by_name(service).context(service)?.methods() {
+                let role =
+                    method.options().get_extension(&option).as_enum_number().and_then(|role| role.try_into().ok());
+                if role.is_some_and(|role| role != Role::Unspecified) {
+                    methods.insert(format!("/{service}/{}", method.name()), Method { role, owner });
+                }
+            }
+        }
+        let open = Method { role: None, owner: Owner::Gateway };
+        methods.extend(REFLECTION.map(|service| (format!("/{service}/ServerReflectionInfo"), open)));
+        Ok(Methods(methods))
+    }
+
+    pub fn get(&self, path: &str) -> Option<Method> {
+        self.0.get(path).copied()
+    }
+
+    /// What reflection lists.
+    pub fn services(&self) -> impl Iterator<Item = &'static str> {
+        OWNERS.into_iter().map(|(service, _)| service).chain(["grpc.health.v1.Health"])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_public_method_has_a_role_and_an_owner_and_no_internal_one_does() {
+        let methods = Methods::new().unwrap();
+        for service in DescriptorPool::decode(DESCRIPTORS).unwrap().services() {
+            for method in service.methods() {
+                let routed = methods.get(&format!("/{}/{}", service.full_name(), method.name()));
+                let is_public = service.package_name() == "watchpot.v1";
+                assert_eq!(routed.is_some_and(|method| method.role.is_some()), is_public, "{}", method.full_name());
+            }
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! Watchpot's own runner. It holds one stream to the registry, and keeps its attempts going while that is broken.
+
+mod command;
+mod environment;
+mod inputs;
+mod log;
+mod mask;
+mod outputs;
+mod slot;
+mod stream;
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::bail;
+use foldhash::HashMap;
+use tokio::{sync::watch, task::JoinSet, time::Instant};
+use tokio_util::sync::CancellationToken;
+use watchpot_chassis::{Backoff, Peer};
+use watchpot_model::Labels;
+use watchpot_proto::{
+    is_transient, reason,
+    v1::{Assignment, AttemptId, ErrorReason, Outcome, Registration, Report, assignment::Work},
+};
+
+use self::slot::Slot;
+use crate::supervisor::protocol::uptime;
+
+/// The handler that every agent has.
+const NOOP: &str = "noop";
+/// How long a name may stay taken. The server needs this long to notice that a dead machine's connection is dead.
+const NAME_PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Config {
+    pub name: String,
+    pub slots: u32,
+    pub labels: Labels,
+    /// What tasks' folders are relative to. Absolute.
+    pub dir: PathBuf,
+    /// A folder with a file for each secret.
+    pub secrets: Option<PathBuf>,
+    /// The arguments with which this program runs [`supervisor::run`](crate::supervisor::run).
+    pub supervisor_args: Vec<String>,
+    /// Two connections to the server, so that logs and inputs can't hold up heartbeats.
+    pub control: Peer,
+    pub bulk: Peer,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mode {
+    Work,
+    /// Take no more work, finish what is running, and exit.
+    Drain,
+    /// Stop what is running, hand it back, and exit.
+    Stop,
+}
+
+pub struct Agent {
+    config: Arc<Config>,
+    session: u64,
+    /// Every attempt from its assignment until its report is acknowledged.
+    held: HashMap<AttemptId, Held>,
+    commands: JoinSet<(Report, Option<Slot>)>,
+    idle_slots: Vec<Slot>,
+    /// The uptime at which commands must be dead, unless a heartbeat is answered first.
+    lease: watch::Sender<Duration>,
+    stop: CancellationToken,
+}
+
+enum Held {
+    Running(CancellationToken),
+    Ended(Report),
+}
+
+impl Agent {
+    pub fn new(config: Config) -> Agent {
+        Agent {
+            config: Arc::new(config),
+            session: fastrand::u64(..),
+            held: HashMap::default(),
+            commands: JoinSet::new(),
+            idle_slots: Vec::new(),
+            lease: watch::Sender::default(),
+            stop: CancellationToken::new(),
+        }
+    }
+
+    /// Resolves once the scheduler knows this agent, or the agent has ended.
+    pub fn registered(&self) -> impl Future<Output = ()> + use<> {
+        let mut lease = self.lease.subscribe();
+        async move { _ = lease.changed().await }
+    }
+
+    /// Works until it is drained or stopped, or the server refuses it.
+    pub async fn run(mut self, mode: watch::Receiver<Mode>) -> anyhow::Result<()> {
+        let (stop, mut watched) = (self.stop.clone(), mode.clone());
+        let stopping = async {
+            _ = watched.wait_for(|&mode| mode == Mode::Stop).await;
+            stop.cancel();
+            std::future::pending().await
+        };
+        let result = tokio::select! {
+            result = self.stay_connected(mode) => result,
+            never = stopping => never,
+        };
+        self.stop.cancel();
+        while let Some(ended) = self.commands.join_next().await {
+            self.idle_slots.extend(ended?.1);
+        }
+        futures::future::join_all(self.idle_slots.into_iter().map(Slot::close)).await;
+        result
+    }
+
+    async fn stay_connected(&mut self, mut mode: watch::Receiver<Mode>) -> anyhow::Result<()> {
+        let (mut backoff, mut last_registered) = (Backoff::default(), Instant::now());
+        loop {
+            let lease = *self.lease.borrow();
+            let Err(error) = self.converse(&mut mode).await else { return Ok(()) };
+            if *self.lease.borrow() != lease {
+                (backoff, last_registered) = (Backoff::default(), Instant::now());
+            }
+            let name_taken = reason(&error) == Some(ErrorReason::RunnerNameTaken);
+            if !(is_transient(&error) || name_taken && last_registered.elapsed() < NAME_PATIENCE) {
+                bail!("the server refused the agent {}: {}", self.config.name, error.message());
+            }
+            // With nothing left to hand in, or nobody left who would take it, there is no reason to stay.
+            let is_moot = self.held.is_empty() || uptime() > *self.lease.borrow();
+            if *mode.borrow() == Mode::Stop || *mode.borrow() == Mode::Drain && is_moot {
+                return Ok(());
+            }
+            if backoff.is_fresh() {
+                tracing::warn!("{}; trying again", error.message());
+            }
+            backoff.pause().await;
+        }
+    }
+
+    fn registration(&self) -> Registration {
+        Registration {
+            name: self.config.name.clone(),
+            session: self.session,
+            slots: self.config.slots,
+            labels: self.config.labels.clone(),
+            handlers: vec![NOOP.to_owned()],
+            runs_commands: true,
+            attempts: self.held.keys().copied().collect(),
+        }
+    }
+
+    /// Returns the report, if the attempt has ended already.
+    fn start(&mut self, assignment: Assignment) -> Option<Report> {
+        let id = assignment.attempt.filter(|id| !self.held.contains_key(id))?;
+        let (outcome, error) = match &assignment.work {
+            Some(Work::Command(command)) if !command.argv.is_empty() => {
+                let stop = self.stop.child_token();
+                self.held.insert(id, Held::Running(stop.clone()));
+                let (config, lease) = (self.config.clone(), self.lease.subscribe());
+                self.commands.spawn(command::run(config, assignment, self.idle_slots.pop(), lease, stop));
+                return None;
+            }
+            Some(Work::Handler(name)) if name == NOOP => (Outcome::Succeeded, ""),
+            _ => (Outcome::Failed, "this agent can't run that kind of work"),
+        };
+        Some(self.ended(Report {
+            attempt: Some(id),
+            outcome: outcome.into(),
+            error: error.into(),
+            ..Default::default()
+        }))
+    }
+
+    fn ended(&mut self, report: Report) -> Report {
+        self.held.insert(report.attempt.unwrap_or_default(), Held::Ended(report.clone()));
+        report
+    }
+}

@@ -1,0 +1,73 @@
+-- Who leads each namespace. `expires` is in milliseconds since 1970, by the database's clock.
+CREATE TABLE leases (
+    name    text PRIMARY KEY,
+    epoch   bigint NOT NULL,
+    holder  text NOT NULL,
+    address text NOT NULL,
+    expires bigint NOT NULL,
+    -- Makes a change of epoch a change of key, which FOR KEY SHARE blocks.
+    UNIQUE (name, epoch)
+);
+
+-- One row for each commit: new values for rows of the tables below, until the fold has put them there.
+CREATE TABLE journal (
+    namespace text COLLATE "C",
+    sequence  bigint,
+    entry     bytea NOT NULL,
+    PRIMARY KEY (namespace, sequence)
+);
+-- An entry lives for about a second: compressing it would only slow the commit.
+ALTER TABLE journal ALTER entry SET STORAGE EXTERNAL;
+
+-- Each of the rest maps a key of integers to a MessagePack value. `store/rows.rs` says what the values are.
+
+CREATE TABLE versions (
+    namespace text COLLATE "C",
+    version   bigint,
+    value     bytea NOT NULL,
+    PRIMARY KEY (namespace, version)
+);
+ALTER TABLE versions ALTER value SET STORAGE EXTERNAL;
+
+CREATE TABLE timelines (
+    namespace text COLLATE "C",
+    task      bigint,
+    value     bytea NOT NULL,
+    PRIMARY KEY (namespace, task)
+);
+
+CREATE TABLE ranges (
+    namespace text COLLATE "C",
+    task      bigint,
+    scenario  bigint,
+    start     bigint,
+    value     bytea NOT NULL,
+    PRIMARY KEY (namespace, task, scenario, start)
+);
+
+-- What the engine holds in memory, and no more, so that loading never reads history.
+CREATE TABLE instances (
+    namespace text COLLATE "C",
+    task      bigint,
+    scenario  bigint,
+    start     bigint,
+    value     bytea NOT NULL,
+    PRIMARY KEY (namespace, task, scenario, start)
+);
+
+CREATE TABLE attempts (
+    namespace text COLLATE "C",
+    task      bigint,
+    scenario  bigint,
+    start     bigint,
+    number    bigint,
+    value     bytea NOT NULL,
+    PRIMARY KEY (namespace, task, scenario, start, number)
+);
+
+CREATE TABLE requests (
+    namespace text COLLATE "C",
+    sequence  bigint,
+    value     bytea NOT NULL,
+    PRIMARY KEY (namespace, sequence)
+);

@@ -1,0 +1,25 @@
+-- The same tables as on Postgres, whose migration describes them.
+CREATE TABLE leases (name TEXT PRIMARY KEY, epoch INTEGER NOT NULL, holder TEXT NOT NULL, address TEXT NOT NULL, expires INTEGER NOT NULL) STRICT;
+
+CREATE TABLE journal (namespace TEXT, sequence INTEGER, entry BLOB NOT NULL, PRIMARY KEY (namespace, sequence)) STRICT;
+
+CREATE TABLE versions (namespace TEXT, version INTEGER, value BLOB NOT NULL, PRIMARY KEY (namespace, version)) STRICT;
+
+CREATE TABLE timelines (namespace TEXT, task INTEGER, value BLOB NOT NULL, PRIMARY KEY (namespace, task)) STRICT, WITHOUT ROWID;
+
+CREATE TABLE ranges (
+    namespace TEXT, task INTEGER, scenario INTEGER, start INTEGER, value BLOB NOT NULL,
+    PRIMARY KEY (namespace, task, scenario, start)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE instances (
+    namespace TEXT, task INTEGER, scenario INTEGER, start INTEGER, value BLOB NOT NULL,
+    PRIMARY KEY (namespace, task, scenario, start)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE attempts (
+    namespace TEXT, task INTEGER, scenario INTEGER, start INTEGER, number INTEGER, value BLOB NOT NULL,
+    PRIMARY KEY (namespace, task, scenario, start, number)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE requests (namespace TEXT, sequence INTEGER, value BLOB NOT NULL, PRIMARY KEY (namespace, sequence)) STRICT;

@@ -1,0 +1,125 @@
+//! `DefinitionService`.
+
+use std::sync::Arc;
+
+use tokio::task::spawn_blocking;
+use tonic::{Request, Response, Status};
+use watchpot_model::{Graph, Time};
+use watchpot_proto::{
+    v1::{self, ErrorReason, definition_service_server::DefinitionService},
+    wire_period,
+};
+
+use super::{
+    Api, LISTED,
+    page::{self, Page},
+};
+use crate::{
+    engine::{Engine, Plan},
+    leader::RequestId,
+};
+
+#[tonic::async_trait]
+impl DefinitionService for Api {
+    async fn plan(&self, request: Request<v1::PlanRequest>) -> Result<Response<v1::PlanResponse>, Status> {
+        let (leader, v1::PlanRequest { definitions, adopt }) = self.leadership.admit(request)?;
+        let graph = off_thread(|| check(definitions)).await?;
+        let planned = leader.read(move |leader| {
+            let changes = Some(changes(&leader.engine.plan(graph, adopt)));
+            Ok(v1::PlanResponse { version: leader.engine.version(), changes })
+        });
+        planned.await.map(Response::new)
+    }
+
+    async fn apply(&self, request: Request<v1::ApplyRequest>) -> Result<Response<v1::ApplyResponse>, Status> {
+        let (leader, request) = self.leadership.admit(request)?;
+        let v1::ApplyRequest { prune, adopt, if_version, .. } = request;
+        let prepare = || Ok((RequestId::new("Apply", &request.request_id, &request)?, check({ request }.definitions)?));
+        let (id, graph) = off_thread(prepare).await?;
+        let applied = leader.write(id, move |engine| {
+            check_version(engine, if_version)?;
+            let plan = engine.plan(graph, adopt);
+            if !prune {
+                refuse_removals(&plan)?;
+            }
+            let changes = Some(changes(&plan));
+            engine.apply(plan);
+            Ok(v1::ApplyResponse { version: engine.version(), changes })
+        });
+        applied.await.map(Response::new)
+    }
+
+    async fn list_tasks(
+        &self,
+        request: Request<v1::ListTasksRequest>,
+    ) -> Result<Response<v1::ListTasksResponse>, Status> {
+        let (leader, request) = self.leadership.admit(request)?;
+        let (graph, version) =
+            leader.read(|leader| Ok((leader.engine.graph().clone(), leader.engine.version()))).await?;
+        let positions = match &request.tasks[..] {
+            [] => (0..graph.len()).collect(),
+            patterns => graph.select(patterns).map_err(|error| ErrorReason::NoSuchTask.status(error))?,
+        };
+        let ((first, _), mut page) = (page::start(&graph, &request.page_token)?, Page::new(request.page_size));
+        let tasks = (positions.into_iter().filter(|&position| position >= first))
+            .map(|position| v1::Task::from(graph.task(position).clone()))
+            .take_while(|task| page.admits(task, || page::token(&task.name, Time::default())))
+            .collect();
+        let pools = graph.definitions().pools.clone();
+        Ok(Response::new(v1::ListTasksResponse { tasks, next_page_token: page.next_token, version, pools }))
+    }
+}
+
+/// Checking a million tasks takes a second, which neither the leader nor other calls should wait for.
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T, Status> + Send + 'static) -> Result<T, Status> {
+    spawn_blocking(work).await.map_err(|error| Status::internal(error.to_string()))?
+}
+
+fn check(definitions: Option<v1::Definitions>) -> Result<Arc<Graph>, Status> {
+    let definitions = definitions.ok_or_else(|| ErrorReason::BadRequest.status("`definitions` is missing"))?;
+    Graph::new(definitions.into()).map(Arc::new).map_err(|mistakes| ErrorReason::bad_definitions(&mistakes))
+}
+
+fn check_version(engine: &Engine, expected: Option<u64>) -> Result<(), Status> {
+    match expected.filter(|&expected| expected != engine.version()) {
+        None => Ok(()),
+        Some(expected) => {
+            Err(ErrorReason::VersionChanged
+                .status(format!("the current version is {}, not {expected}", engine.version())))
+        }
+    }
+}
+
+fn refuse_removals(plan: &Plan) -> Result<(), Status> {
+    const NAMED: usize = 10;
+    let pools = plan.removed_pools.iter().map(|pool| format!("the pool {pool}"));
+    let mut names: Vec<String> = plan.removed.iter().map(ToString::to_string).chain(pools).take(NAMED).collect();
+    match plan.removed.len() + plan.removed_pools.len() {
+        0 => return Ok(()),
+        count if count > NAMED => names.push(format!("and {} more", count - NAMED)),
+        _ => {}
+    }
+    Err(ErrorReason::WouldRemove.status(format!("this would remove {}", names.join(", "))))
+}
+
+fn changes(plan: &Plan) -> v1::Changes {
+    let names = |names: &[Arc<str>]| {
+        Some(v1::Names {
+            count: names.len() as u32,
+            names: names.iter().take(LISTED).map(ToString::to_string).collect(),
+        })
+    };
+    v1::Changes {
+        added: names(&plan.added),
+        changed: names(&plan.changed),
+        removed: names(&plan.removed),
+        changed_pools: names(&plan.changed_pools),
+        removed_pools: names(&plan.removed_pools),
+        rescheduled: (plan.rescheduled.iter().take(LISTED))
+            .map(|(task, period)| v1::Rescheduling { task: task.to_string(), first_period: wire_period(*period) })
+            .collect(),
+        missing_history: (plan.missing_history.iter().take(LISTED))
+            .map(|(task, parent)| v1::MissingHistory { task: task.to_string(), parent: parent.to_string() })
+            .collect(),
+    }
+}

@@ -1,0 +1,47 @@
+//! Paging. A token names the first item of the next page, so it stays valid across applies and restarts.
+
+use prost::Message;
+use tonic::Status;
+use watchpot_model::{Graph, Time};
+use watchpot_proto::{BATCH_BYTES, v1::ErrorReason};
+
+const DEFAULT_SIZE: usize = 100;
+const LARGEST_SIZE: usize = 10_000;
+
+pub struct Page {
+    room: usize,
+    bytes: usize,
+    pub next_token: String,
+}
+
+/// Where a page begins: a task's position, and the start of a period.
+pub fn start(graph: &Graph, token: &str) -> Result<(usize, Time), Status> {
+    if token.is_empty() {
+        return Ok((0, Time(i64::MIN)));
+    }
+    let read =
+        || token.split_once('/').and_then(|(task, start)| Some((graph.position(task)?, Time(start.parse().ok()?))));
+    read().ok_or_else(|| ErrorReason::BadRequest.status("the page token is malformed, or its task has been removed"))
+}
+
+pub fn token(task: &str, start: Time) -> String {
+    format!("{task}/{}", start.0)
+}
+
+impl Page {
+    pub fn new(size: u32) -> Page {
+        let room = if size == 0 { DEFAULT_SIZE } else { LARGEST_SIZE.min(size as usize) };
+        Page { room, bytes: 0, next_token: String::new() }
+    }
+
+    /// Whether `item` fits. If not, the next page will begin with it.
+    pub fn admits(&mut self, item: &impl Message, token: impl FnOnce() -> String) -> bool {
+        if self.room == 0 || self.bytes >= BATCH_BYTES {
+            self.next_token = token();
+            return false;
+        }
+        self.room -= 1;
+        self.bytes += item.encoded_len();
+        true
+    }
+}

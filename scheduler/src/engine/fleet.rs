@@ -1,0 +1,176 @@
+//! The runners, and the slots and pool places that their attempts hold.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    ops::Index,
+    sync::Arc,
+    time::Duration,
+};
+
+use foldhash::HashMap;
+use watchpot_model::{Labels, Task};
+
+use super::{AttemptId, Identity};
+
+/// One stream from a runner. A later stream has a higher number. A runner is known by its latest, even once that broke.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Connection(u64);
+
+/// What a runner can do.
+#[derive(Clone, Debug, Default)]
+pub struct Offer {
+    pub slots: u32,
+    pub labels: Labels,
+    pub handlers: BTreeSet<String>,
+    pub runs_commands: bool,
+}
+
+pub struct Runner {
+    pub identity: Identity,
+    /// `None` while it is not connected.
+    pub offer: Option<Offer>,
+    pub draining: bool,
+    /// The uptime at which its lease ends.
+    pub expires: Duration,
+    /// Each with the pool that it takes a place in.
+    pub attempts: BTreeMap<AttemptId, Option<Arc<str>>>,
+}
+
+#[derive(Default)]
+pub struct Fleet {
+    runners: BTreeMap<Connection, Runner>,
+    names: HashMap<Arc<str>, Connection>,
+    /// The runners that have free slots, most first.
+    free: BTreeSet<(Reverse<usize>, Connection)>,
+    pools: HashMap<Arc<str>, u32>,
+    connections: u64,
+    /// No lease ends before this, so the runners are looked through about once a lease.
+    next_expiry: Option<Duration>,
+}
+
+impl Offer {
+    fn suits(&self, task: &Task) -> bool {
+        task.handler().map_or(self.runs_commands, |handler| self.handlers.contains(handler))
+            && task.runner.iter().all(|(key, value)| self.labels.get(key) == Some(value))
+    }
+}
+
+impl Runner {
+    fn free_slots(&self) -> usize {
+        let offer = self.offer.as_ref().filter(|_| !self.draining);
+        offer.map_or(0, |offer| (offer.slots as usize).saturating_sub(self.attempts.len()))
+    }
+}
+
+impl Fleet {
+    pub fn open(&mut self) -> Connection {
+        self.connections += 1;
+        Connection(self.connections)
+    }
+
+    pub fn get(&self, connection: Connection) -> Option<&Runner> {
+        self.runners.get(&connection)
+    }
+
+    pub fn named(&self, name: &str) -> Option<Connection> {
+        self.names.get(name).copied()
+    }
+
+    /// The runner that a stored attempt names, which has until `expires` to connect.
+    pub fn expect(&mut self, identity: &Identity, expires: Duration) -> Connection {
+        self.named(&identity.name).unwrap_or_else(|| {
+            let connection = self.open();
+            let identity = identity.clone();
+            self.insert(
+                connection,
+                Runner { identity, offer: None, draining: false, expires, attempts: BTreeMap::new() },
+            );
+            connection
+        })
+    }
+
+    /// The pool places of the runner's attempts must have been counted already.
+    pub fn insert(&mut self, connection: Connection, runner: Runner) {
+        self.names.insert(runner.identity.name.clone(), connection);
+        self.next_expiry = Some(self.next_expiry().min(runner.expires));
+        if runner.free_slots() > 0 {
+            self.free.insert((Reverse(runner.free_slots()), connection));
+        }
+        self.runners.insert(connection, runner);
+    }
+
+    pub fn remove(&mut self, connection: Connection) -> Runner {
+        let runner = self.runners.remove(&connection).expect("the runner is known");
+        self.names.remove(&runner.identity.name);
+        self.free.remove(&(Reverse(runner.free_slots()), connection));
+        runner
+    }
+
+    /// Changes a runner, if it is known, and keeps the index of free slots true.
+    pub fn update<T>(&mut self, connection: Connection, change: impl FnOnce(&mut Runner) -> T) -> Option<T> {
+        let runner = self.runners.get_mut(&connection)?;
+        self.free.remove(&(Reverse(runner.free_slots()), connection));
+        let result = change(runner);
+        if runner.free_slots() > 0 {
+            self.free.insert((Reverse(runner.free_slots()), connection));
+        }
+        Some(result)
+    }
+
+    pub fn hold(&mut self, connection: Connection, attempt: AttemptId, pool: Option<Arc<str>>) {
+        if let Some(pool) = &pool {
+            *self.pools.entry(pool.clone()).or_default() += 1;
+        }
+        self.update(connection, |runner| runner.attempts.insert(attempt, pool));
+    }
+
+    pub fn release(&mut self, connection: Connection, attempt: AttemptId) {
+        if let Some(Some(Some(pool))) = self.update(connection, |runner| runner.attempts.remove(&attempt)) {
+            *self.pools.get_mut(&pool).expect("the place was counted") -= 1;
+        }
+    }
+
+    pub fn in_pool(&self, pool: &str) -> u32 {
+        self.pools.get(pool).copied().unwrap_or(0)
+    }
+
+    pub fn has_free_slot(&self) -> bool {
+        !self.free.is_empty()
+    }
+
+    /// Of the runners that can run `task`, the one with the most free slots.
+    pub fn choose(&self, task: &Task) -> Option<Connection> {
+        let suits = |connection: &Connection| self[*connection].offer.as_ref().is_some_and(|offer| offer.suits(task));
+        self.free.iter().map(|&(_, connection)| connection).find(suits)
+    }
+
+    pub fn anyone_suits(&self, task: &Task) -> bool {
+        self.runners.values().filter_map(|runner| runner.offer.as_ref()).any(|offer| offer.suits(task))
+    }
+
+    pub fn next_expiry(&self) -> Duration {
+        self.next_expiry.unwrap_or(Duration::MAX)
+    }
+
+    pub fn expired(&mut self, uptime: Duration) -> Vec<Connection> {
+        if uptime < self.next_expiry() {
+            return Vec::new();
+        }
+        self.next_expiry = self.runners.values().map(|runner| runner.expires).filter(|&expires| expires > uptime).min();
+        self.runners.iter().filter(|(_, runner)| runner.expires <= uptime).map(|(&connection, _)| connection).collect()
+    }
+
+    #[cfg(test)]
+    pub fn runners(&self) -> impl Iterator<Item = &Runner> {
+        self.runners.values()
+    }
+}
+
+impl Index<Connection> for Fleet {
+    type Output = Runner;
+
+    fn index(&self, connection: Connection) -> &Runner {
+        &self.runners[&connection]
+    }
+}

@@ -1,0 +1,148 @@
+//! What a new version of the definitions would change.
+
+use std::sync::Arc;
+
+use watchpot_model::{Calendar, Graph, Period, Task};
+
+use super::{Engine, TaskId, Timeline};
+
+pub struct Plan {
+    pub added: Vec<Arc<str>>,
+    pub changed: Vec<Arc<str>>,
+    pub removed: Vec<Arc<str>>,
+    /// New, or of another size.
+    pub changed_pools: Vec<Arc<str>>,
+    pub removed_pools: Vec<Arc<str>>,
+    /// Tasks on a new schedule or zone, each with its first period there.
+    pub rescheduled: Vec<(Arc<str>, Period)>,
+    /// `(child, parent)`: the child's next period needs periods from before the parent's first slot.
+    pub missing_history: Vec<(Arc<str>, Arc<str>)>,
+
+    pub(super) graph: Arc<Graph>,
+    pub(super) adopt: bool,
+    pub(super) ids: Vec<TaskId>,
+    pub(super) next_id: TaskId,
+    /// For each position, a timeline that is new or differs.
+    pub(super) timelines: Vec<Option<Timeline>>,
+    pub(super) dropped: Vec<TaskId>,
+    /// Tasks whose result, if they have no schedule, is not one of the new definition.
+    pub(super) outdated: Vec<TaskId>,
+}
+
+impl Plan {
+    pub fn changes_definitions(&self) -> bool {
+        let lists = [&self.added, &self.changed, &self.removed, &self.changed_pools, &self.removed_pools];
+        lists.iter().any(|list| !list.is_empty())
+    }
+}
+
+impl Engine {
+    /// With `adopt`, all missing earlier periods will count as done elsewhere.
+    pub fn plan(&self, graph: Arc<Graph>, adopt: bool) -> Plan {
+        let (old, tasks) = (self.graph(), &graph.definitions().tasks);
+        let former = |task: &Task| old.position(&task.name).or_else(|| old.position(task.renamed_from.as_deref()?));
+        let formers: Vec<Option<usize>> = tasks.iter().map(former).collect();
+
+        let mut next_id = self.version.next_id;
+        let mut new_id = || {
+            next_id.0 += 1;
+            TaskId(next_id.0 - 1)
+        };
+        let ids: Vec<TaskId> =
+            formers.iter().map(|former| former.map_or_else(&mut new_id, |old| self.id(old))).collect();
+
+        let mut kept = vec![false; old.len()];
+        let (mut added, mut changed, mut outdated) = (Vec::new(), Vec::new(), Vec::new());
+        for (position, (task, former)) in tasks.iter().zip(formers).enumerate() {
+            let Some(former) = former else {
+                added.push(task.name.clone());
+                continue;
+            };
+            kept[former] = true;
+            if task != old.task(former) {
+                changed.push(task.name.clone());
+            }
+            let old_parents = old.parents(former).iter().map(|edge| (self.id(edge.parent()), edge.reach));
+            let parents = graph.parents(position).iter().map(|edge| (ids[edge.parent()], edge.reach));
+            let same_kind = task.schedule.is_some() == old.task(former).schedule.is_some();
+            if !(same_kind && task.computes_the_same_as(old.task(former)) && parents.eq(old_parents)) {
+                outdated.push(ids[position]);
+            }
+        }
+        let dropped: Vec<TaskId> = (0..old.len()).filter(|&position| !kept[position]).map(|old| self.id(old)).collect();
+
+        let (pools, old_pools) = (&graph.definitions().pools, &old.definitions().pools);
+        let timelines: Vec<_> =
+            (0..graph.len()).map(|position| self.new_timeline(&graph, position, ids[position])).collect();
+        let rescheduling = |position: usize| {
+            let Timeline { calendar, covered } = timelines[position].as_ref()?;
+            self.tracks.get(ids[position])?.timeline()?;
+            Some((tasks[position].name.clone(), calendar.starting(*covered)))
+        };
+        let mut plan = Plan {
+            added,
+            changed,
+            removed: dropped.iter().map(|&task| self.task(task).name.clone()).collect(),
+            changed_pools: (pools.iter().filter(|&(name, size)| old_pools.get(name) != Some(size)))
+                .map(|(name, _)| name.as_str().into())
+                .collect(),
+            removed_pools: (old_pools.keys().filter(|&name| !pools.contains_key(name)))
+                .map(|name| name.as_str().into())
+                .collect(),
+            rescheduled: (0..graph.len()).filter_map(rescheduling).collect(),
+            missing_history: Vec::new(),
+            graph,
+            adopt,
+            ids,
+            next_id,
+            timelines,
+            dropped,
+            outdated,
+        };
+        if !adopt && !self.settings.once {
+            plan.missing_history =
+                (0..plan.graph.len()).filter_map(|child| self.missing_history(&plan, child)).collect();
+        }
+        plan
+    }
+
+    fn new_timeline(&self, graph: &Graph, position: usize, task: TaskId) -> Option<Timeline> {
+        let schedule = &graph.timing(position)?.schedule;
+        let track = self.tracks.get(task);
+        let Some(mut timeline) = track.and_then(|track| track.timeline.clone()) else {
+            // A new task begins with its first slot after now.
+            let calendar = Calendar::new(schedule.clone());
+            return Some(Timeline { covered: calendar.due_through(self.clock.now), calendar });
+        };
+        timeline.calendar.switch(timeline.covered, schedule.clone());
+        match track?.timeline() {
+            Some(current) => (timeline != *current).then_some(timeline),
+            // So does one that gets a schedule back: it owes nothing for the time without.
+            None => Some(Timeline {
+                covered: timeline.calendar.due_through(self.clock.now).max(timeline.covered),
+                ..timeline
+            }),
+        }
+    }
+
+    /// The first parent that lacks a period which the next period of `child` needs, and that no slot will bring.
+    fn missing_history(&self, plan: &Plan, child: usize) -> Option<(Arc<str>, Arc<str>)> {
+        let track = |position: usize| self.tracks.get(plan.ids[position]);
+        let timeline = |position: usize| {
+            let lifetime = plan.graph.timing(position)?.lifetime;
+            Some((plan.timelines[position].as_ref().or_else(|| track(position)?.timeline())?, lifetime))
+        };
+        let edges = plan.graph.parents(child);
+        let (Timeline { calendar, covered }, lifetime) = timeline(child).filter(|_| !edges.is_empty())?;
+        let next = calendar.overlapping(Period::instant(lifetime.start.max(*covered)));
+        let lacking = edges.iter().filter(|edge| !edge.is_lagged() && next.overlaps(lifetime)).find(|edge| {
+            timeline(edge.parent()).is_some_and(|(parent, lifetime)| {
+                let needed = parent.calendar.needed_by(calendar, next, edge.reach);
+                let past = Period { end: needed.end.min(parent.covered), ..needed };
+                let missing = track(edge.parent()).map_or_else(|| vec![past], |track| track.missing(past));
+                missing.iter().any(|span| span.overlaps(lifetime))
+            })
+        })?;
+        Some((plan.graph.task(child).name.clone(), plan.graph.task(lacking.parent()).name.clone()))
+    }
+}

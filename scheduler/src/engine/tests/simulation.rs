@@ -1,0 +1,282 @@
+//! An engine with a pretended store, clock and runners. It checks the engine's bookkeeping after every turn.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use watchpot_model::{Definitions, Graph, Labels, Period, Task, Time};
+
+use super::at;
+use crate::engine::*;
+
+pub const LEASE: Duration = Duration::from_secs(60);
+
+pub struct Simulation {
+    pub engine: Engine,
+    pub clock: Clock,
+    pub runners: Vec<Runner>,
+    /// Every attempt so far, in order.
+    pub started: Vec<Started>,
+    pub stop_orders: Vec<AttemptId>,
+    pub settings: Settings,
+    /// The check reads every instance, which large simulations can't afford on every turn.
+    pub checks_each_turn: bool,
+    store: BTreeMap<(u8, Key), Record>,
+}
+
+pub struct Runner {
+    pub identity: Identity,
+    pub offer: Offer,
+    /// `None` while it is cut off.
+    pub connection: Option<Connection>,
+    pub attempts: Vec<AttemptId>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Started {
+    pub id: AttemptId,
+    pub task: Arc<str>,
+    pub period: Period,
+    pub at: Time,
+    pub runner: usize,
+}
+
+impl Simulation {
+    /// With no definitions and no runner.
+    pub fn empty(now: Time, once: bool) -> Simulation {
+        let (settings, clock) = (Settings { runner_lease: LEASE, once }, Clock { now, uptime: Duration::ZERO });
+        Simulation {
+            engine: Engine::recover(settings, clock, []),
+            clock,
+            runners: Vec::new(),
+            started: Vec::new(),
+            stop_orders: Vec::new(),
+            settings,
+            checks_each_turn: true,
+            store: BTreeMap::new(),
+        }
+    }
+
+    /// With `tasks` applied, and one runner.
+    pub fn new(now: &str, slots: u32, tasks: impl Into<Vec<Task>>) -> Simulation {
+        let mut simulation = Simulation::empty(at(now), false);
+        simulation.apply(tasks);
+        simulation.add_runner(slots, Labels::new());
+        simulation
+    }
+
+    pub fn plan(&self, tasks: impl Into<Vec<Task>>, pools: &[(&str, u32)], adopt: bool) -> Plan {
+        let pools = pools.iter().map(|&(name, size)| (name.to_owned(), size)).collect();
+        self.engine.plan(Arc::new(Graph::new(Definitions { tasks: tasks.into(), pools }).unwrap()), adopt)
+    }
+
+    pub fn apply(&mut self, tasks: impl Into<Vec<Task>>) {
+        self.carry_out(self.plan(tasks, &[], false));
+    }
+
+    pub fn carry_out(&mut self, plan: Plan) {
+        self.engine.apply(plan);
+        self.turn();
+    }
+
+    pub fn add_runner(&mut self, slots: u32, labels: Labels) {
+        let identity = Identity { name: format!("runner{}", self.runners.len()).into(), session: 1 };
+        let offer = Offer { slots, labels, handlers: ["noop".to_owned()].into(), runs_commands: false };
+        self.runners.push(Runner { identity, offer, connection: None, attempts: Vec::new() });
+        self.connect(self.runners.len() - 1);
+        self.turn();
+    }
+
+    pub fn connect(&mut self, runner: usize) {
+        let (Runner { identity, offer, connection, attempts }, opened) =
+            (&mut self.runners[runner], self.engine.connect());
+        *connection = Some(opened);
+        let attempts = attempts.iter().copied().collect();
+        self.engine
+            .register(opened, Registration { identity: identity.clone(), offer: offer.clone(), attempts })
+            .unwrap();
+    }
+
+    pub fn disconnect(&mut self, runner: usize) {
+        self.engine.disconnect(self.runners[runner].connection.take().unwrap());
+    }
+
+    /// The runner's process dies and starts again.
+    pub fn crash(&mut self, runner: usize) {
+        self.disconnect(runner);
+        self.runners[runner].identity.session += 1;
+        self.runners[runner].attempts.clear();
+        self.connect(runner);
+        self.turn();
+    }
+
+    /// A new leader takes over after `downtime`, with only what was stored.
+    pub fn restart(&mut self, downtime: Duration) {
+        self.clock = Clock { now: self.clock.now + downtime, uptime: Duration::ZERO };
+        self.engine = Engine::recover(self.settings, self.clock, self.store.values().cloned());
+        self.engine.advance(self.clock);
+        for runner in 0..self.runners.len() {
+            if self.runners[runner].connection.is_some() {
+                self.connect(runner);
+            }
+        }
+        self.turn();
+    }
+
+    /// Moves the clock in one step. Connected runners keep their leases.
+    pub fn wait(&mut self, time: Duration) {
+        self.clock = Clock { now: self.clock.now + time, uptime: self.clock.uptime + time };
+        self.engine.clock = self.clock;
+        for connection in self.runners.iter().filter_map(|runner| runner.connection) {
+            self.engine.heartbeat(connection, 1);
+        }
+        self.engine.advance(self.clock);
+        self.turn();
+    }
+
+    /// Moves the clock from timer to timer, and lets every attempt succeed at once.
+    pub fn work_until(&mut self, end: &str) {
+        self.succeed_all();
+        while self.clock.now < at(end) {
+            let next_timer = self.engine.timers.first().map_or(Time::LATEST, |&(time, _)| time);
+            self.wait(next_timer.min(at(end)).since(self.clock.now));
+            self.succeed_all();
+        }
+    }
+
+    /// Until nothing is running.
+    pub fn succeed_all(&mut self) {
+        while !self.running_ids().is_empty() {
+            self.running_ids().into_iter().for_each(|id| self.report(id, Outcome::Succeeded, Outputs::new()));
+            self.turn();
+        }
+    }
+
+    /// Ends the running attempt that `running` would call `name`.
+    pub fn end(&mut self, name: &str, outcome: Outcome) {
+        let id = self.running_ids().into_iter().find(|id| self.name(id.key) == name);
+        self.report(id.unwrap_or_else(|| panic!("{name} is not among {:?}", self.running())), outcome, Outputs::new());
+        self.turn();
+    }
+
+    pub fn report(&mut self, id: AttemptId, outcome: Outcome, outputs: Outputs) {
+        let runner = self.runners.iter_mut().find(|runner| runner.attempts.contains(&id)).unwrap();
+        runner.attempts.retain(|&other| other != id);
+        self.engine.report(runner.connection.unwrap(), id, outcome, String::new(), outputs);
+    }
+
+    /// `task`, or `task 2026-03-01`, as the targets whose slots have passed.
+    pub fn targets(&self, name: &str) -> Vec<Target> {
+        let (pattern, moment) = name.split_once(' ').map_or((name, None), |(task, period)| (task, period.parse().ok()));
+        let positions = self.engine.graph().select(&[pattern.to_owned()]).unwrap();
+        let target = |position| self.engine.target(self.engine.id(position), moment, self.clock.now);
+        positions.into_iter().map(target).collect()
+    }
+
+    pub fn run(&mut self, name: &str) -> Needed {
+        let past = self.targets(name).into_iter().map(|target| self.engine.split_at_slot(target, self.clock.now).0);
+        let needed = self.engine.need(&past.filter(|target| !target.span.is_empty()).collect::<Vec<_>>()).unwrap();
+        self.turn();
+        needed
+    }
+
+    pub fn cancel(&mut self, name: &str) {
+        self.engine.cancel(&self.targets(name));
+        self.turn();
+    }
+
+    pub fn key(&self, name: &str) -> Key {
+        self.engine.instances(self.targets(name)[0]).next().unwrap()
+    }
+
+    pub fn state(&self, name: &str) -> State {
+        self.engine.state(self.key(name))
+    }
+
+    pub fn name(&self, key: Key) -> String {
+        let period = self.engine.period_name(key).map(|period| format!(" {period}")).unwrap_or_default();
+        format!("{}{period}", self.engine.task(key.task).name)
+    }
+
+    pub fn running_ids(&self) -> Vec<AttemptId> {
+        self.runners.iter().flat_map(|runner| runner.attempts.iter().copied()).collect()
+    }
+
+    pub fn running(&self) -> Vec<String> {
+        self.running_ids().into_iter().map(|id| self.name(id.key)).collect()
+    }
+
+    /// The periods of `task` that have been attempted, in order.
+    pub fn periods_started(&self, task: &str) -> Vec<Period> {
+        self.started.iter().filter(|started| *started.task == *task).map(|started| started.period).collect()
+    }
+
+    pub fn turn(&mut self) {
+        let Effects { records, orders } = self.engine.decide();
+        for record in records {
+            let (key, is_present) = match &record {
+                Record::Version(_) => ((0, Key::FIRST), true),
+                Record::Timeline(task, timeline) => ((1, Key::unscheduled(*task)), timeline.is_some()),
+                Record::Range(key, range) => ((2, *key), range.is_some()),
+                Record::Instance(key, instance) => ((3, *key), instance.is_some()),
+                Record::Attempt(..) => continue,
+            };
+            _ = if is_present { self.store.insert(key, record) } else { self.store.remove(&key) };
+        }
+        for (connection, order) in orders {
+            let Some(runner) = self.runners.iter().position(|runner| runner.connection == Some(connection)) else {
+                continue;
+            };
+            match order {
+                Order::Start(id) => {
+                    self.runners[runner].attempts.push(id);
+                    let (task, period) = (self.engine.task(id.key.task).name.clone(), self.engine.view(id.key).period);
+                    self.started.push(Started { id, task, period, at: self.clock.now, runner });
+                }
+                Order::Stop(id) => self.stop_orders.push(id),
+                Order::Close => self.runners[runner].connection = None,
+                Order::Acknowledge(_) | Order::Renew(_) | Order::Drained => {}
+            }
+        }
+        if self.checks_each_turn {
+            self.check();
+        }
+    }
+
+    /// Derives the indexes the slow way, and compares.
+    pub fn check(&self) {
+        let engine = &self.engine;
+        let (mut ready, mut waiters, mut instances, mut ranges) = (Vec::new(), Vec::new(), 0, 0);
+        for &task in engine.version.ids.iter() {
+            let track = &engine.tracks[task];
+            let running = track.instances.iter().filter(|instance| instance.state == State::Running);
+            assert_eq!(track.running as usize, running.count());
+            for instance in &track.instances {
+                let key = Key::new(task, instance.period);
+                ready.extend((instance.state == State::Ready).then_some(key));
+                waiters.extend(instance.blocker.map(|blocker| (blocker.key(), key)));
+                if let Some(attempt) = instance.running_attempt() {
+                    let runner = &engine.fleet[engine.fleet.named(&attempt.runner.name).unwrap()];
+                    assert!(runner.attempts.contains_key(&AttemptId { key, number: attempt.number }));
+                }
+                let Some(Record::Instance(_, Some(stored))) = self.store.get(&(3, key)) else {
+                    panic!("{key:?} is not stored")
+                };
+                let durable = |state| if state == State::Ready { State::Waiting } else { state };
+                assert_eq!((durable(stored.state), &stored.attempt), (durable(instance.state), &instance.attempt));
+            }
+            for range in track.finished.all() {
+                assert!(
+                    matches!(self.store[&(2, Key::new(task, range.span))], Record::Range(_, stored) if stored == Some(*range))
+                );
+            }
+            (instances, ranges) = (instances + track.instances.len(), ranges + track.finished.all().len());
+        }
+        let stored = |table| self.store.keys().filter(|key| key.0 == table).count();
+        assert_eq!((stored(2), stored(3)), (ranges, instances));
+        assert_eq!(engine.queue.ready, ready.into_iter().collect());
+        assert_eq!(engine.waiters, waiters.into_iter().collect());
+        for pool in engine.graph().definitions().pools.keys() {
+            let held = engine.fleet.runners().flat_map(|runner| runner.attempts.values());
+            assert_eq!(engine.fleet.in_pool(pool) as usize, held.filter(|held| held.as_deref() == Some(pool)).count());
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! All that the engine remembers of one task.
+
+use std::{
+    collections::VecDeque,
+    ops::{Index, IndexMut},
+};
+
+use watchpot_model::{Calendar, Period, Time};
+
+use super::{Instance, Key, Outputs, State, TaskId, queue::Place, ranges::Ranges};
+
+#[derive(Default)]
+pub struct Track {
+    /// Where its definition is in the current graph.
+    pub position: usize,
+    /// The periods from its `start` to its `end`, if it has a schedule now.
+    pub lifetime: Option<Period>,
+    /// Kept if it loses its schedule, because `finished` is cut along these boundaries.
+    pub timeline: Option<Timeline>,
+    pub finished: Ranges,
+    /// By period. A period that succeeds or is skipped leaves, and lives on in `finished`.
+    pub instances: VecDeque<Instance>,
+    pub recent: Option<Box<Recent>>,
+    pub running: u32,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Timeline {
+    pub calendar: Calendar,
+    /// Every period up to here has had its slot.
+    pub covered: Time,
+}
+
+/// The newest outputs, which are what children usually read. Later periods have none; earlier ones are in the store.
+pub struct Recent {
+    pub start: Time,
+    pub outputs: Outputs,
+}
+
+impl Track {
+    /// `None` while the task has no schedule.
+    pub fn timeline(&self) -> Option<&Timeline> {
+        self.lifetime.and(self.timeline.as_ref())
+    }
+
+    pub fn is_scheduled(&self) -> bool {
+        self.lifetime.is_some()
+    }
+
+    /// The periods of `span`, which is [`Period::UNSCHEDULED`] for a task with no schedule.
+    pub fn periods(&self, span: Period) -> impl Iterator<Item = Period> {
+        let scheduled = self.timeline().into_iter().flat_map(move |timeline| timeline.calendar.periods(span));
+        scheduled.chain((!self.is_scheduled()).then_some(span))
+    }
+
+    pub fn instance(&self, start: Time) -> Option<&Instance> {
+        self.search(start).ok().map(|index| &self.instances[index])
+    }
+
+    pub fn instance_mut(&mut self, start: Time) -> Option<&mut Instance> {
+        self.search(start).ok().map(|index| &mut self.instances[index])
+    }
+
+    /// The instances that start within `span`.
+    pub fn instances_in(&self, span: Period) -> impl Iterator<Item = &Instance> {
+        let first = self.search(span.start).unwrap_or_else(|index| index);
+        self.instances.range(first..).take_while(move |instance| instance.period.start < span.end)
+    }
+
+    pub fn instance_or_idle(&mut self, period: Period) -> &mut Instance {
+        let index = self.search(period.start).unwrap_or_else(|index| {
+            // Most tasks never hold a second, and the default would make room for four.
+            self.instances.reserve_exact(usize::from(self.instances.is_empty()));
+            self.instances.insert(index, Instance::idle(period));
+            index
+        });
+        &mut self.instances[index]
+    }
+
+    pub fn remove(&mut self, start: Time) -> Option<Instance> {
+        self.instances.remove(self.search(start).ok()?)
+    }
+
+    pub fn state(&self, start: Time) -> State {
+        let held = self.instance(start).map(|instance| instance.state).filter(|&state| state != State::Idle);
+        held.or_else(|| self.finished.at(start).map(|range| range.state)).unwrap_or(match self.lifetime {
+            Some(lifetime) if !lifetime.overlaps(Period::instant(start)) => State::Skipped,
+            _ => State::Idle,
+        })
+    }
+
+    /// The parts of `span` that are neither finished nor due.
+    pub fn missing(&self, span: Period) -> Vec<Period> {
+        let mut missing = Vec::new();
+        for gap in self.finished.gaps(span) {
+            let mut start = gap.start;
+            for due in self.instances_in(gap).filter(|instance| instance.state.is_due()) {
+                missing.push(Period { start, end: due.period.start });
+                start = due.period.end;
+            }
+            missing.push(Period { start, end: gap.end });
+        }
+        missing.retain(|span| !span.is_empty());
+        missing
+    }
+
+    fn search(&self, start: Time) -> Result<usize, usize> {
+        self.instances.binary_search_by_key(&start, |instance| instance.period.start)
+    }
+}
+
+/// Indexed by id. A removed task leaves a hole the size of a pointer.
+#[derive(Default)]
+pub struct Tracks(Vec<Option<Box<Track>>>);
+
+impl Tracks {
+    pub fn get(&self, task: TaskId) -> Option<&Track> {
+        self.0.get(task.0 as usize)?.as_deref()
+    }
+
+    pub fn get_mut(&mut self, task: TaskId) -> Option<&mut Track> {
+        self.0.get_mut(task.0 as usize)?.as_deref_mut()
+    }
+
+    pub fn get_or_new(&mut self, task: TaskId) -> &mut Track {
+        let index = task.0 as usize;
+        if self.0.len() <= index {
+            self.0.resize_with(index + 1, || None);
+        }
+        self.0[index].get_or_insert_default()
+    }
+
+    pub fn remove(&mut self, task: TaskId) {
+        self.0[task.0 as usize] = None;
+    }
+
+    pub fn instance(&self, key: Key) -> Option<&Instance> {
+        self.get(key.task)?.instance(key.start)
+    }
+
+    pub fn instance_mut(&mut self, key: Key) -> Option<&mut Instance> {
+        self.get_mut(key.task)?.instance_mut(key.start)
+    }
+}
+
+impl Index<TaskId> for Tracks {
+    type Output = Track;
+
+    fn index(&self, task: TaskId) -> &Track {
+        self.get(task).expect("the task is defined")
+    }
+}
+
+impl IndexMut<TaskId> for Tracks {
+    fn index_mut(&mut self, task: TaskId) -> &mut Track {
+        self.get_mut(task).expect("the task is defined")
+    }
+}
+
+impl Index<Key> for Tracks {
+    type Output = Instance;
+
+    fn index(&self, key: Key) -> &Instance {
+        self.instance(key).expect("the instance is in memory")
+    }
+}
+
+impl IndexMut<Key> for Tracks {
+    fn index_mut(&mut self, key: Key) -> &mut Instance {
+        self.instance_mut(key).expect("the instance is in memory")
+    }
+}

@@ -1,0 +1,111 @@
+//! Takes the lease whenever it is free, and leads for as long as it holds.
+
+use std::{panic::AssertUnwindSafe, time::Duration};
+
+use anyhow::anyhow;
+use futures::FutureExt;
+use tokio::sync::{mpsc, watch};
+use watchpot_chassis::{
+    Backoff, Db, Shutdown,
+    lease::{Holder, Lease},
+};
+
+use super::{Handle, JOBS, Leader, Leadership, handle::Job};
+use crate::{
+    engine::Settings,
+    store::{Journal, Store},
+};
+
+/// How often a standby looks at the lease.
+const STANDBY_POLL: Duration = Duration::from_millis(250);
+
+struct Campaign {
+    db: Db,
+    namespace: String,
+    holder: Holder,
+    settings: Settings,
+    handle: watch::Sender<Option<Handle>>,
+    shutdown: Shutdown,
+}
+
+/// One unbroken stretch of leading.
+struct Term {
+    lease: Lease,
+    leader: Leader,
+    inbox: mpsc::Receiver<Job>,
+    journal: Journal,
+}
+
+/// The first try is made before this returns, so that data which can't be read stops the start.
+pub async fn campaign(
+    db: Db,
+    namespace: &str,
+    holder: Holder,
+    settings: Settings,
+    shutdown: &Shutdown,
+) -> anyhow::Result<Leadership> {
+    let (handle, watched) = watch::channel(None);
+    let campaign =
+        Campaign { db, namespace: namespace.to_owned(), holder, settings, handle, shutdown: shutdown.clone() };
+    let first = campaign.begin_term().await?;
+    if first.is_none() {
+        tracing::info!(namespace, "another scheduler leads; standing by");
+    }
+    shutdown.spawn(campaign.run(first));
+    Ok(Leadership::new(namespace, watched))
+}
+
+impl Campaign {
+    async fn run(self, mut term: Option<Term>) {
+        let mut backoff = Backoff::default();
+        loop {
+            if let Some(Term { mut lease, leader, inbox, journal }) = term.take() {
+                // Memory may be ahead of the store after any failure, a panic included. A new epoch and a reload mend that.
+                let led =
+                    AssertUnwindSafe(leader.lead(inbox, journal, &mut lease, &self.shutdown)).catch_unwind().await;
+                self.handle.send_replace(None);
+                match led.unwrap_or_else(|_| Err(anyhow!("the leader panicked"))) {
+                    Ok(()) => return drop(lease.release().await),
+                    Err(error) => tracing::warn!(self.namespace, "stepping down: {error:#}"),
+                }
+            }
+            let next = async {
+                tokio::time::sleep(STANDBY_POLL).await;
+                self.begin_term().await
+            };
+            tokio::select! {
+                () = self.shutdown.requested() => return,
+                next = next => match next {
+                    Ok(next) => (term, backoff) = (next, Backoff::default()),
+                    Err(error) => {
+                        if backoff.is_fresh() {
+                            tracing::warn!(self.namespace, "can't lead: {error:#}");
+                        }
+                        backoff.pause().await;
+                    }
+                },
+            }
+        }
+    }
+
+    async fn begin_term(&self) -> anyhow::Result<Option<Term>> {
+        let Some(mut lease) = Lease::acquire(&self.db, &self.namespace, &self.holder).await? else { return Ok(None) };
+        let store = Store::new(self.db.clone(), &lease);
+        let (settings, epoch) = (self.settings, lease.epoch());
+        let mut recovery = tokio::spawn({
+            let store = store.clone();
+            async move { anyhow::Ok(Leader::new(store.recover().await?, settings, epoch)) }
+        });
+        // A long recovery must not look like silence, or two schedulers would depose each other for ever.
+        let leader = loop {
+            match tokio::time::timeout_at(lease.next_renewal().into(), &mut recovery).await {
+                Ok(recovered) => break recovered??,
+                Err(_) => lease.keep().await?,
+            }
+        };
+        let (journal, (jobs, inbox)) = (Journal::open(store), mpsc::channel(JOBS));
+        self.handle.send_replace(Some(Handle { jobs, history: journal.history() }));
+        tracing::info!(self.namespace, epoch, "leading");
+        Ok(Some(Term { lease, leader, inbox, journal }))
+    }
+}

@@ -1,0 +1,75 @@
+//! How calls reach the leader. A job runs to its end even if its caller has gone.
+
+use prost::Message;
+use tokio::sync::{mpsc, oneshot, watch};
+use tonic::{Request, Status};
+use watchpot_proto::v1::ErrorReason;
+
+use super::{Leader, RequestId};
+use crate::{engine::Engine, store::History};
+
+pub(super) type Job = Box<dyn FnOnce(&mut Leader) + Send>;
+
+/// Whether this process leads a namespace.
+#[derive(Clone)]
+pub struct Leadership {
+    namespace: String,
+    handle: watch::Receiver<Option<Handle>>,
+}
+
+#[derive(Clone)]
+pub struct Handle {
+    pub(super) jobs: mpsc::Sender<Job>,
+    pub history: History,
+}
+
+impl Leadership {
+    pub(super) fn new(namespace: &str, handle: watch::Receiver<Option<Handle>>) -> Leadership {
+        Leadership { namespace: namespace.to_owned(), handle }
+    }
+
+    /// The leader of the namespace that a call is for, and the call's message.
+    pub fn admit<T>(&self, request: Request<T>) -> Result<(Handle, T), Status> {
+        let namespace = watchpot_proto::namespace(&request);
+        if namespace != self.namespace {
+            return Err(ErrorReason::NoSuchNamespace.status(format!("no namespace is named `{namespace}`")));
+        }
+        Ok((self.handle.borrow().clone().ok_or_else(not_leading)?, request.into_inner()))
+    }
+}
+
+impl Handle {
+    /// Adds an event to the next turn.
+    pub async fn tell(&self, event: impl FnOnce(&mut Leader) + Send + 'static) -> Result<(), Status> {
+        self.jobs.send(Box::new(event)).await.map_err(|_| not_leading())
+    }
+
+    /// Looks at the leader between two turns, when all that it holds is committed.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&mut Leader) -> Result<T, Status> + Send + 'static,
+    ) -> Result<T, Status> {
+        let (reply, answer) = oneshot::channel();
+        self.tell(|leader| leader.afterwards.push(Box::new(|leader| _ = reply.send(look(leader))))).await?;
+        answer.await.map_err(|_| not_leading())?
+    }
+
+    /// Makes a change, at most once for each id, and returns when it is committed. A refusal must change nothing.
+    pub async fn write<T: Message + Default + 'static>(
+        &self,
+        id: Option<RequestId>,
+        change: impl FnOnce(&mut Engine) -> Result<T, Status> + Send + 'static,
+    ) -> Result<T, Status> {
+        let (reply, answer) = oneshot::channel();
+        self.tell(|leader| {
+            let result = leader.answers.once(id, &mut leader.entry, || change(&mut leader.engine));
+            leader.afterwards.push(Box::new(|_| _ = reply.send(result)));
+        })
+        .await?;
+        answer.await.map_err(|_| not_leading())?
+    }
+}
+
+pub(super) fn not_leading() -> Status {
+    ErrorReason::Unavailable.status("no scheduler is leading at the moment")
+}

@@ -1,0 +1,99 @@
+//! The one task that owns a namespace's engine: decide, commit, act.
+
+mod answers;
+mod campaign;
+mod handle;
+mod links;
+mod progress;
+
+use std::{mem, time::Instant};
+
+pub use answers::RequestId;
+pub use campaign::campaign;
+pub use handle::{Handle, Leadership};
+use tokio::sync::mpsc;
+use watchpot_chassis::{Shutdown, lease::Lease};
+use watchpot_model::Time;
+
+use self::{answers::Answers, handle::Job, links::Links, progress::Followers};
+use crate::{
+    engine::{Clock, Engine, Settings},
+    store::{Entry, Journal, Recovered},
+};
+
+/// Calls that may wait for a turn. Beyond this, callers wait to be let in.
+const JOBS: usize = 4096;
+
+/// What exists only while this process leads. Stepping down drops it, which ends every stream and pending call.
+pub struct Leader {
+    pub engine: Engine,
+    pub links: Links,
+    pub followers: Followers,
+    answers: Answers,
+    /// What this turn will commit.
+    entry: Entry,
+    /// What waits for that commit.
+    afterwards: Vec<Job>,
+    began: Instant,
+}
+
+impl Leader {
+    fn new(recovered: Recovered, settings: Settings, epoch: i64) -> Leader {
+        let began = Instant::now();
+        Leader {
+            engine: Engine::recover(settings, clock(began), recovered.records),
+            links: Links::new(epoch as u64, settings.runner_lease),
+            followers: Followers::default(),
+            answers: Answers::new(recovered.answers),
+            entry: Entry::default(),
+            afterwards: Vec::new(),
+            began,
+        }
+    }
+
+    /// Leads until shutdown, or until the store or the lease fails.
+    async fn lead(
+        mut self,
+        mut inbox: mpsc::Receiver<Job>,
+        mut journal: Journal,
+        lease: &mut Lease,
+        shutdown: &Shutdown,
+    ) -> anyhow::Result<()> {
+        let mut jobs: Vec<Job> = Vec::new();
+        let mut stop = std::pin::pin!(shutdown.requested());
+        loop {
+            // Decide. Everything that arrived during the last commit shares the next, so batches grow with load.
+            self.engine.advance(clock(self.began));
+            for job in jobs.drain(..) {
+                job(&mut self);
+            }
+            let effects = self.engine.decide();
+
+            // Commit. Renewing here means that a stuck leader loses its lease, and a deposed one renews no runner's.
+            effects.records.into_iter().for_each(|record| self.entry.record(&record));
+            journal.commit(mem::take(&mut self.entry)).await?;
+            lease.keep().await?;
+
+            // Act.
+            self.links.send(&mut self.engine, effects.orders);
+            for job in mem::take(&mut self.afterwards) {
+                job(&mut self);
+            }
+            let next_report = self.followers.report(&self.engine);
+
+            let next_timer = Instant::now().checked_add(self.engine.idle_for(clock(self.began)));
+            let wake = [next_timer, next_report].into_iter().flatten().fold(lease.next_renewal(), Instant::min);
+            tokio::select! {
+                biased;
+                () = &mut stop => return Ok(()),
+                error = journal.broken() => return Err(error),
+                _ = inbox.recv_many(&mut jobs, JOBS) => {}
+                () = tokio::time::sleep_until(wake.into()) => {}
+            }
+        }
+    }
+}
+
+fn clock(began: Instant) -> Clock {
+    Clock { now: Time::now(), uptime: began.elapsed() }
+}

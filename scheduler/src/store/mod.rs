@@ -1,0 +1,99 @@
+//! Durable state, on Postgres or SQLite.
+//!
+//! A commit appends one row to the journal. The fold moves those into tables in the background, in bulk, and so
+//! writes an instance once however often it changed meanwhile. Every write is fenced by the lease.
+
+mod batch;
+mod fold;
+mod journal;
+mod rows;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use anyhow::Context;
+pub use journal::{History, Journal};
+pub use rows::{Answer, Entry};
+use sqlx::{AssertSqlSafe, migrate};
+use watchpot_chassis::{Db, db::Migrations, lease::Lease, with_pool};
+
+use self::rows::{Decoder, RowKey, Table};
+use crate::engine::{Attempt, Key, Record};
+
+pub static MIGRATIONS: Migrations =
+    Migrations { postgres: migrate!("migrations/postgres"), sqlite: migrate!("migrations/sqlite") };
+
+/// One namespace's data, as the holder of one epoch of its lease sees it.
+#[derive(Clone)]
+pub struct Store {
+    db: Db,
+    namespace: String,
+    epoch: i64,
+}
+
+/// What a new leader starts from.
+pub struct Recovered {
+    pub records: Vec<Record>,
+    /// By sequence number.
+    pub answers: BTreeMap<i64, Answer>,
+}
+
+impl Store {
+    pub fn new(db: Db, lease: &Lease) -> Store {
+        Store { db, namespace: lease.name().to_owned(), epoch: lease.epoch() }
+    }
+
+    /// Folds what former leaders left in the journal, then loads the tables.
+    pub async fn recover(&self) -> anyhow::Result<Recovered> {
+        self.fold(0, i64::MAX).await?;
+        let (mut decoder, mut records) = (Decoder::default(), Vec::new());
+        for (table, selection) in
+            [(Table::Versions, "DESC LIMIT 1"), (Table::Timelines, ""), (Table::Ranges, ""), (Table::Instances, "")]
+        {
+            for (key, value) in self.load(table, selection).await? {
+                records
+                    .push(decoder.record(table, key, &value).with_context(|| format!("can't read {table} {key:?}"))?);
+            }
+        }
+        let answers = self.load(Table::Requests, "").await?.into_iter();
+        let answers = answers.map(|(key, value)| Ok((key[0], rows::decode(&value)?))).collect::<anyhow::Result<_>>()?;
+        Ok(Recovered { records, answers })
+    }
+
+    async fn load(&self, table: Table, selection: &str) -> sqlx::Result<Vec<(RowKey, Vec<u8>)>> {
+        let (key, order) = (table.padded_key(), table.key().join(", "));
+        let select = AssertSqlSafe(format!(
+            "SELECT {key}, value FROM {table} WHERE namespace = $1 ORDER BY {order} {selection}"
+        ));
+        let rows = with_pool!(&self.db, pool => sqlx::query_as(select).bind(&self.namespace).fetch_all(pool).await?);
+        Ok(rows.into_iter().map(batch::keyed).collect())
+    }
+
+    /// The folded attempts of these instances, oldest first.
+    async fn attempts(&self, instances: &[Key]) -> anyhow::Result<BTreeMap<Key, Vec<Attempt>>> {
+        let keys: Vec<_> = instances.iter().map(|&key| (rows::instance_key(key), &[][..])).collect();
+        let select = "SELECT a.task, a.scenario, a.start, a.number, a.value FROM batch b CROSS JOIN attempts a
+            WHERE a.namespace = {namespace} AND a.task = b.task AND a.scenario = b.scenario AND a.start = b.start
+            ORDER BY a.number";
+        let mut attempts: BTreeMap<Key, Vec<Attempt>> = BTreeMap::new();
+        for (key, value) in self.for_batch(Table::Instances, &keys, select).await? {
+            attempts.entry(rows::instance(key)).or_default().push(rows::decode(&value)?);
+        }
+        Ok(attempts)
+    }
+
+    /// A condition that holds only for the present leader, and keeps it so until the statement has committed.
+    fn fence(&self) -> String {
+        format!(
+            "EXISTS (SELECT 1 FROM leases WHERE name = {{namespace}} AND epoch = {{epoch}} {})",
+            self.db.hold_lease()
+        )
+    }
+}
+
+/// Fills in `{namespace}` and `{epoch}` as the two parameters that follow the statement's own.
+fn numbered(sql: &str, own_parameters: usize) -> String {
+    sql.replace("{namespace}", &format!("${}", own_parameters + 1))
+        .replace("{epoch}", &format!("${}", own_parameters + 2))
+}

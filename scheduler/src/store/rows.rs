@@ -1,0 +1,209 @@
+//! The stored format. A row is a key of integers and a MessagePack value; a journal entry is rows, then their count.
+
+use std::{collections::hash_map, fmt, sync::Arc};
+
+use anyhow::{Context, anyhow, bail};
+use foldhash::HashMap;
+use prost::Message;
+use serde::{Deserialize, Serialize};
+use serde_bytes::Bytes;
+use watchpot_model::{Calendar, Graph, Rounding, Schedule, Time};
+use watchpot_proto::v1;
+
+use crate::engine::{Key, Record, TaskId, Timeline, Version};
+
+/// The id of the scenario `base`.
+const BASE: i64 = 0;
+
+/// The values of a table's key columns, padded with zeros.
+pub type RowKey = [i64; 4];
+pub type Row<'a> = (Table, RowKey, Option<&'a [u8]>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Table {
+    Versions = 0,
+    Timelines = 1,
+    Ranges = 2,
+    Instances = 3,
+    Attempts = 4,
+    Requests = 5,
+}
+
+/// The answer to a request that had an id.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub request_id: String,
+    #[serde(with = "serde_bytes")]
+    pub request_digest: Vec<u8>,
+    #[serde(with = "serde_bytes")]
+    pub response: Vec<u8>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredVersion<'a> {
+    ids: Arc<[TaskId]>,
+    next_id: TaskId,
+    /// A `watchpot.v1.Definitions`.
+    #[serde(with = "serde_bytes")]
+    definitions: &'a [u8],
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredTimeline<'a> {
+    covered: Time,
+    /// Since when each cron, zone and rounding held.
+    #[serde(borrow)]
+    eras: Vec<(Time, (&'a str, &'a str, Rounding))>,
+}
+
+impl Table {
+    const ALL: [Table; 6] =
+        [Table::Versions, Table::Timelines, Table::Ranges, Table::Instances, Table::Attempts, Table::Requests];
+
+    pub fn key(self) -> &'static [&'static str] {
+        match self {
+            Table::Versions => &["version"],
+            Table::Timelines => &["task"],
+            Table::Ranges | Table::Instances => &["task", "scenario", "start"],
+            Table::Attempts => &["task", "scenario", "start", "number"],
+            Table::Requests => &["sequence"],
+        }
+    }
+
+    /// Selects a [`RowKey`].
+    pub fn padded_key(self) -> String {
+        let columns = self.key().iter().copied().chain(std::iter::repeat("CAST(0 AS bigint)"));
+        columns.take(RowKey::default().len()).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+pub fn instance_key(key: Key) -> RowKey {
+    [key.task.0.into(), BASE, key.start.0, 0]
+}
+
+pub fn instance([task, _, start, _]: RowKey) -> Key {
+    Key { task: TaskId(task as u32), start: Time(start) }
+}
+
+pub fn decode<'a, T: Deserialize<'a>>(value: &'a [u8]) -> anyhow::Result<T> {
+    Ok(rmp_serde::from_slice(value)?)
+}
+
+/// What one turn changed.
+#[derive(Default)]
+pub struct Entry {
+    bytes: Vec<u8>,
+    rows: u32,
+    /// Reused for each value.
+    value: Vec<u8>,
+}
+
+impl Entry {
+    pub fn record(&mut self, record: &Record) {
+        match record {
+            Record::Version(Version { number, graph, ids, next_id }) => {
+                let version =
+                    StoredVersion { ids: ids.clone(), next_id: *next_id, definitions: &encode_definitions(graph) };
+                self.put(Table::Versions, [*number as i64, 0, 0, 0], Some(version));
+            }
+            Record::Timeline(task, timeline) => {
+                let timeline = timeline.as_ref().map(|Timeline { calendar, covered }| StoredTimeline {
+                    covered: *covered,
+                    eras: calendar.eras().iter().map(|(since, schedule)| (*since, schedule.parts())).collect(),
+                });
+                self.put(Table::Timelines, [task.0.into(), 0, 0, 0], timeline);
+            }
+            Record::Range(key, range) => self.put(Table::Ranges, instance_key(*key), range.as_ref()),
+            Record::Instance(key, instance) => self.put(Table::Instances, instance_key(*key), instance.as_ref()),
+            Record::Attempt(key, attempt) => {
+                let [task, scenario, start, _] = instance_key(*key);
+                self.put(Table::Attempts, [task, scenario, start, attempt.number.into()], Some(attempt));
+            }
+        }
+    }
+
+    pub fn answer(&mut self, sequence: i64, answer: Option<&Answer>) {
+        self.put(Table::Requests, [sequence, 0, 0, 0], answer);
+    }
+
+    /// `None` if nothing changed.
+    pub fn into_bytes(mut self) -> Option<Vec<u8>> {
+        (self.rows > 0).then(|| {
+            self.bytes.extend(self.rows.to_be_bytes());
+            self.bytes
+        })
+    }
+
+    fn put(&mut self, table: Table, key: RowKey, value: Option<impl Serialize>) {
+        self.rows += 1;
+        self.value.clear();
+        let value = value.map(|value| {
+            rmp_serde::encode::write(&mut self.value, &value).expect("a vector takes any value");
+            Bytes::new(&self.value)
+        });
+        rmp_serde::encode::write(&mut self.bytes, &(table as u8, key, value)).expect("a vector takes any value");
+    }
+}
+
+/// The rows of an entry. One without a value was deleted.
+pub fn read_entry(entry: &[u8]) -> anyhow::Result<impl Iterator<Item = anyhow::Result<Row<'_>>>> {
+    let (rows, count) = entry.split_last_chunk().context("the entry is cut short")?;
+    let mut reader = rmp_serde::Deserializer::from_read_ref(rows);
+    Ok((0..u32::from_be_bytes(*count)).map(move |_| {
+        let (table, key, value) = <(u8, RowKey, Option<&Bytes>)>::deserialize(&mut reader)?;
+        Ok((*Table::ALL.get(usize::from(table)).context("unknown table")?, key, value.map(AsRef::as_ref)))
+    }))
+}
+
+/// Encoded messages concatenate, so the tasks are copied a thousand at a time and never all at once.
+fn encode_definitions(graph: &Graph) -> Vec<u8> {
+    let mut bytes = v1::Definitions { tasks: Vec::new(), pools: graph.definitions().pools.clone() }.encode_to_vec();
+    for tasks in graph.definitions().tasks.chunks(1000) {
+        let part = v1::Definitions { tasks: tasks.iter().cloned().map(Into::into).collect(), ..Default::default() };
+        part.encode(&mut bytes).expect("a vector grows");
+    }
+    bytes
+}
+
+/// Turns rows back into records, parsing each distinct schedule once.
+#[derive(Default)]
+pub struct Decoder {
+    schedules: HashMap<(String, String, Rounding), Arc<Schedule>>,
+}
+
+impl Decoder {
+    pub fn record(&mut self, table: Table, key: RowKey, value: &[u8]) -> anyhow::Result<Record> {
+        Ok(match table {
+            Table::Versions => {
+                let StoredVersion { ids, next_id, definitions } = decode(value)?;
+                let graph = Graph::new(v1::Definitions::decode(definitions)?.into());
+                let graph = Arc::new(graph.map_err(|mistakes| anyhow!("{}", mistakes[0]))?);
+                Record::Version(Version { number: key[0] as u64, graph, ids, next_id })
+            }
+            Table::Timelines => Record::Timeline(instance(key).task, Some(self.timeline(decode(value)?)?)),
+            Table::Ranges => Record::Range(instance(key), Some(decode(value)?)),
+            Table::Instances => Record::Instance(instance(key), Some(decode(value)?)),
+            Table::Attempts | Table::Requests => bail!("the engine does not load {table}"),
+        })
+    }
+
+    fn timeline(&mut self, StoredTimeline { covered, eras }: StoredTimeline) -> anyhow::Result<Timeline> {
+        let mut calendar: Option<Calendar> = None;
+        for (since, (cron, zone, rounding)) in eras {
+            let schedule = match self.schedules.entry((cron.to_owned(), zone.to_owned(), rounding)) {
+                hash_map::Entry::Occupied(known) => known.get().clone(),
+                hash_map::Entry::Vacant(new) => {
+                    new.insert(Arc::new(Schedule::new(cron, Some(zone), Some(rounding))?)).clone()
+                }
+            };
+            calendar.get_or_insert_with(|| Calendar::new(schedule.clone())).switch(since, schedule);
+        }
+        Ok(Timeline { calendar: calendar.context("a timeline without a schedule")?, covered })
+    }
+}

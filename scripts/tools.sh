@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# `need PROGRAM...` puts programs on the PATH. It installs those that are missing, and says so.
+
+tools=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/target/tools
+
+have() { command -v "$1" >/dev/null; }
+
+find_tools() {
+  local folder
+  # Debian keeps Postgres's server programs off the PATH.
+  for folder in "$tools"/*/bin /usr/lib/postgresql/*/bin; do
+    if [ -d "$folder" ] && [[ :$PATH: != *:$folder:* ]]; then PATH=$PATH:$folder; fi
+  done
+}
+
+# install_tool PROGRAM CONDA_PACKAGE BREW_PACKAGE APT_PACKAGE GO_PACKAGE, with `-` where there is none.
+# It prefers what needs no root and stays in target/tools.
+install_tool() {
+  local conda sudo=
+  conda=$(command -v micromamba || command -v mamba || command -v conda || true)
+  [ "$(id -u)" = 0 ] || sudo=sudo
+  # Postgres runs as another user than root, who may not be let into root's folders.
+  if [ "$1" = initdb ] && [ -z "$sudo" ] && have apt-get; then conda=; fi
+  if [ -n "$conda" ]; then
+    echo "$1 is missing: installing $2 from conda-forge into $tools/$2." >&2
+    "$conda" create --quiet --yes --prefix "$tools/$2" --override-channels --channel conda-forge "$2" >&2
+  elif have brew; then
+    echo "$1 is missing: installing $3 with Homebrew." >&2
+    brew install "$3" >&2 && PATH=$PATH:$(brew --prefix "$3")/bin
+  elif [ "$4" != - ] && have apt-get && have "${sudo:-true}"; then
+    echo "$1 is missing: installing $4 with apt-get." >&2
+    $sudo apt-get update -qq >&2 && $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y "$4" >&2
+  elif [ "$5" != - ] && have go; then
+    echo "$1 is missing: building it with Go into $tools/go." >&2
+    GOBIN=$tools/go/bin go install "$5@latest" >&2
+  else
+    echo "$1 is missing. Install it, or install micromamba so that this script can." >&2
+    return 1
+  fi
+}
+
+need() {
+  local program
+  find_tools
+  for program in "$@"; do
+    have "$program" || case $program in
+      initdb) install_tool initdb postgresql postgresql@17 postgresql - ;;
+      redis-server) install_tool redis-server redis-server redis redis-server - ;;
+      grpcurl) install_tool grpcurl grpcurl grpcurl - github.com/fullstorydev/grpcurl/cmd/grpcurl ;;
+      buf) install_tool buf buf buf - github.com/bufbuild/buf/cmd/buf ;;
+      shellcheck) install_tool shellcheck shellcheck shellcheck shellcheck - ;;
+    esac
+    find_tools
+  done
+}
