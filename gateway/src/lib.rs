@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use axum::{Router, extract::Request, response::Response};
 use tonic::{Status, service::Routes};
+use tonic_reflection::server::Builder;
 use watchpot_chassis::{Database, Peer, health};
 use watchpot_proto::{
     DESCRIPTORS,
@@ -53,9 +54,10 @@ pub async fn start(Config { database, scheduler, registry, admin_token }: Config
 
     let methods = Methods::new()?;
     let reflection = || {
-        let builder = tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(DESCRIPTORS);
-        let builder = builder.register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET);
-        methods.services().fold(builder, |builder, service| builder.with_service_name(service))
+        // With the types of error details, a client such as grpcurl can show an error's reason.
+        let files = [DESCRIPTORS, tonic_health::pb::FILE_DESCRIPTOR_SET, tonic_types::pb::FILE_DESCRIPTOR_SET];
+        let builder = files.into_iter().fold(Builder::configure(), Builder::register_encoded_file_descriptor_set);
+        methods.services().fold(builder, Builder::with_service_name)
     };
     let own = Routes::new(TokenServiceServer::new(tokens.clone()))
         .add_service(reflection().build_v1()?)

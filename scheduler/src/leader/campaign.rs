@@ -66,7 +66,7 @@ impl Campaign {
                 self.handle.send_replace(None);
                 match led.unwrap_or_else(|_| Err(anyhow!("the leader panicked"))) {
                     Ok(()) => return drop(lease.release().await),
-                    Err(error) => tracing::warn!(self.namespace, "stepping down: {error:#}"),
+                    Err(error) => tracing::warn!(namespace = self.namespace, "stepping down: {error:#}"),
                 }
             }
             let next = async {
@@ -79,7 +79,7 @@ impl Campaign {
                     Ok(next) => (term, backoff) = (next, Backoff::default()),
                     Err(error) => {
                         if backoff.is_fresh() {
-                            tracing::warn!(self.namespace, "can't lead: {error:#}");
+                            tracing::warn!(namespace = self.namespace, "can't lead: {error:#}");
                         }
                         backoff.pause().await;
                     }
@@ -105,7 +105,7 @@ impl Campaign {
         };
         let (journal, (jobs, inbox)) = (Journal::open(store), mpsc::channel(JOBS));
         self.handle.send_replace(Some(Handle { jobs, history: journal.history() }));
-        tracing::info!(self.namespace, epoch, "leading");
+        tracing::info!(namespace = self.namespace, epoch, "leading");
         Ok(Some(Term { lease, leader, inbox, journal }))
     }
 }

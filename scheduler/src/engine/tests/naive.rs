@@ -340,7 +340,11 @@ fn compare(sim: &mut Simulation, model: &mut Model) {
     assert!(free.iter().all(|&free| free >= 0));
     for id in model.in_state(State::Waiting) {
         let has_slot = free[1] > 0 || free[0] > 0 && model.tasks[id.0].runner.is_empty();
-        assert!(!(has_slot && model.can_start(id)), "{id:?} could have started");
+        assert!(
+            !(has_slot && model.can_start(id)),
+            "{id:?} could have started, but waits for {:?}",
+            sim.engine.waiting_for(key(id))
+        );
     }
     let nearby = (0..model.tasks.len())
         .flat_map(|task| model.periods(task, model.now).into_iter().map(move |(period, _)| (task, period)));
@@ -361,6 +365,8 @@ proptest! {
     fn the_engine_agrees_with_a_naive_model(seed in any::<u64>()) {
         let random = &mut fastrand::Rng::with_seed(seed);
         let mut model = Model { tasks: random_tasks(random), now: at(START), facts: BTreeMap::new() };
+        // Shown if the test fails.
+ println!("seed {seed}: {:?}", model.tasks.iter().map(|task| (&task.schedule, &task.after)).collect::<Vec<_>>());
         let mut sim = Simulation::empty(model.now, false);
         sim.carry_out(sim.plan(model.tasks.clone(), &[("pool", POOL)], false));
         sim.add_runner(random.u32(1..4), Labels::new());

@@ -211,7 +211,11 @@ impl Simulation {
 
     pub fn turn(&mut self) {
         let Effects { records, orders } = self.engine.decide();
-        for record in records {
+        for mut record in records {
+            if let Record::Instance(_, Some(instance)) = &mut record {
+                // As the store does, this forgets the fields that are derived.
+                *instance = rmp_serde::from_slice(&rmp_serde::to_vec(instance).unwrap()).unwrap();
+            }
             let (key, is_present) = match &record {
                 Record::Version(_) => ((0, Key::FIRST), true),
                 Record::Timeline(task, timeline) => ((1, Key::unscheduled(*task)), timeline.is_some()),

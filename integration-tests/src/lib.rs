@@ -1,0 +1,43 @@
+//! Runs the `watchpot` binary as its users do, in a temporary folder and on loopback.
+
+mod process;
+mod sandbox;
+
+use std::{
+    env,
+    process::Command,
+    thread,
+    time::{Duration, Instant},
+};
+
+pub use process::{Finished, Process, is_alive};
+pub use sandbox::{Cluster, Sandbox};
+
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Waits until `probe` finds something.
+#[track_caller]
+pub fn until<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Makes an empty database on the test server, and returns its URL.
+pub fn postgres_database() -> String {
+    let server = env::var("WATCHPOT_TEST_POSTGRES").expect("this needs Postgres: run it with scripts/with-servers");
+    let name = format!("test_{:x}", fastrand::u64(..));
+    psql(&server, &format!("CREATE DATABASE {name}"));
+    format!("{}/{name}", server.rsplit_once('/').expect("the URL names a database").0)
+}
+
+pub fn psql(url: &str, sql: &str) -> String {
+    Finished::of(Command::new("psql").args(["--no-psqlrc", "--tuples-only", "--no-align", url, "--command", sql]))
+        .success()
+}

@@ -1,0 +1,148 @@
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+use watchpot_chassis::Peer;
+
+use crate::{Finished, Process, postgres_database, until};
+
+/// The working folder of servers, agents and clients alike, so they all share `.watchpot`.
+pub struct Sandbox(TempDir);
+
+/// Scheduler, registry and gateway as processes of their own, on Postgres.
+pub struct Cluster {
+    pub database: String,
+    pub scheduler: Process,
+    pub registry: Process,
+    pub gateway: Process,
+}
+
+impl Sandbox {
+    /// With `definitions` in `watchpot.yaml`.
+    pub fn new(definitions: &str) -> Sandbox {
+        let sandbox = Sandbox(TempDir::new().unwrap());
+        sandbox.write("watchpot.yaml", definitions);
+        sandbox
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        let path = self.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, contents).unwrap();
+    }
+
+    /// Empty if there is no such file.
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path().join(name)).unwrap_or_default()
+    }
+
+    pub fn lines(&self, name: &str) -> Vec<String> {
+        self.read(name).lines().map(str::to_owned).collect()
+    }
+
+    #[track_caller]
+    pub fn await_lines(&self, name: &str, count: usize) -> Vec<String> {
+        until(name, || Some(self.lines(name)).filter(|lines| lines.len() >= count))
+    }
+
+    /// `watchpot`, with arguments that are split at spaces.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(binary());
+        for (name, _) in env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("WATCHPOT_")) {
+            command.env_remove(name);
+        }
+        command
+            .env("WATCHPOT_SERVICE_SECRET", format!("secret of {}", self.path().display()))
+            .args(arguments.split_whitespace())
+            .current_dir(self.path());
+        command
+    }
+
+    pub fn run(&self, arguments: &str) -> Finished {
+        Finished::of(&mut self.command(arguments))
+    }
+
+    pub fn start(&self, arguments: &str) -> Process {
+        self.start_command(&mut self.command(arguments))
+    }
+
+    pub fn start_command(&self, command: &mut Command) -> Process {
+        Process::start(command, self.path().join(format!("{:x}.log", fastrand::u64(..))))
+    }
+
+    /// Returns once it serves.
+    pub fn up(&self, arguments: &str) -> Process {
+        self.serving(&format!("up {arguments}"))
+    }
+
+    /// Returns once it serves.
+    pub fn serve(&self, database: &str, arguments: &str) -> Process {
+        self.serving(&format!("serve {arguments} --database {database}"))
+    }
+
+    /// Returns once it has registered.
+    pub fn agent(&self, arguments: &str) -> Process {
+        let mut agent = self.start(&format!("agent {arguments}"));
+        agent.await_log("connected");
+        agent
+    }
+
+    pub fn cluster(&self, scheduler_arguments: &str) -> Cluster {
+        let database = postgres_database();
+        let scheduler = self.serve(&database, &format!("scheduler {scheduler_arguments}"));
+        let mut registry = self.serve(&database, "registry");
+        let gateway = self.serve(&database, &format!("gateway --registry {}", registry.await_log("serving on ")));
+        Cluster { database, scheduler, registry, gateway }
+    }
+
+    pub fn address(&self) -> String {
+        self.read(".watchpot/address")
+    }
+
+    pub fn token(&self) -> String {
+        self.read(".watchpot/token")
+    }
+
+    /// For gRPC clients, as an admin.
+    pub fn server(&self) -> Peer {
+        let bearer: tonic::codegen::http::HeaderValue = format!("Bearer {}", self.token()).parse().unwrap();
+        Peer::remote(&self.address())
+            .unwrap()
+            .with_headers(move |headers| _ = headers.insert("authorization", bearer.clone()))
+    }
+
+    /// `status --json` of one instance.
+    #[track_caller]
+    pub fn status(&self, instance: &str) -> Value {
+        self.run(&format!("status --json {instance}")).json_lines().remove(0)
+    }
+
+    #[track_caller]
+    pub fn await_state(&self, instance: &str, state: &str) -> Value {
+        until(&format!("{instance} to be {state}"), || {
+            Some(self.status(instance)).filter(|status| status["state"] == state)
+        })
+    }
+
+    fn serving(&self, arguments: &str) -> Process {
+        let listen = if arguments.contains("--listen") { "" } else { "--listen 127.0.0.1:0" };
+        let mut server = self.start(&format!("{arguments} {listen}"));
+        server.await_log("serving on ");
+        server
+    }
+}
+
+/// Cargo puts it beside the benchmark, and one folder above the tests.
+fn binary() -> PathBuf {
+    let own = env::current_exe().unwrap();
+    let found = own.ancestors().skip(1).take(2).map(|folder| folder.join("watchpot")).find(|path| path.is_file());
+    found.expect("the watchpot binary is not built: run this with scripts/test")
+}

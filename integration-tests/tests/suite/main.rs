@@ -1,0 +1,43 @@
+//! End-to-end tests: real processes, real databases, and the command line or grpcurl as the client.
+
+mod commands;
+mod crashes;
+mod example;
+mod grpcurl;
+mod logs;
+mod offline;
+mod processes;
+mod real_graphs;
+mod task_environment;
+mod worker;
+
+use watchpot_integration_tests::postgres_database;
+
+/// Defines a module that runs `$test` on each store. It is given the arguments with which `up` chooses that store.
+macro_rules! on_both_stores {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn sqlite() {
+                super::$test("");
+            }
+
+            #[test]
+            fn postgres() {
+                super::$test(&crate::postgres_option());
+            }
+        }
+    )*};
+}
+use on_both_stores;
+
+fn postgres_option() -> String {
+    format!("--database {}", postgres_database())
+}
+
+#[track_caller]
+fn assert_contains(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is missing from:\n{text}");
+    }
+}
