@@ -36,17 +36,17 @@ impl Calendar {
 
     /// The period that begins at the boundary `start`.
     pub fn starting(&self, start: Time) -> Period {
-        Period { start, end: self.boundary_after(start) }
+        Period { start, end: self.containing(start).end }
     }
 
     /// The period that ends at the boundary `end`.
     pub fn ending(&self, end: Time) -> Period {
-        Period { start: self.boundary_until(end.just_before()), end }
+        Period { start: self.containing(end.just_before()).start, end }
     }
 
     /// When `period` becomes due.
     pub fn slot(&self, period: Period) -> Time {
-        self.eras[self.era(period.start)].1.slot(period.end)
+        self.eras[self.era(period.start)].1.around(period.end.just_before()).1
     }
 
     /// The local date on which `period` starts.
@@ -75,7 +75,7 @@ impl Calendar {
 
     /// The end of the latest period whose slot is at or before `now`.
     pub fn due_through(&self, now: Time) -> Time {
-        let mut end = self.boundary_until(now);
+        let mut end = self.containing(now).start;
         while end > Time::EARLIEST && self.slot(Period { start: end.just_before(), end }) > now {
             end = self.ending(end).start;
         }
@@ -84,7 +84,7 @@ impl Calendar {
 
     /// Widens `time` to the whole periods that overlap it.
     pub fn overlapping(&self, time: Period) -> Period {
-        Period { start: self.boundary_until(time.start), end: self.boundary_after(time.end.just_before()) }
+        Period { start: self.containing(time.start).start, end: self.containing(time.end.just_before()).end }
     }
 
     /// The periods that `moment` names.
@@ -100,7 +100,7 @@ impl Calendar {
 
     /// The `count` latest periods that end at or before `time`.
     pub fn latest(&self, count: u32, time: Time) -> Period {
-        let end = self.boundary_until(time);
+        let end = self.containing(time).start;
         Period { start: (0..count).fold(end, |start, _| self.ending(start).start), end }
     }
 
@@ -113,7 +113,7 @@ impl Calendar {
         if self == child {
             return period;
         }
-        let first_whole = self.starting(self.boundary_after(period.start.just_before()));
+        let first_whole = self.starting(self.containing(period.start.just_before()).end);
         if first_whole.end <= period.end { self.overlapping(period) } else { self.latest(1, period.end) }
     }
 
@@ -121,14 +121,10 @@ impl Calendar {
         self.eras.partition_point(|&(since, _)| since <= time).saturating_sub(1)
     }
 
-    fn boundary_after(&self, time: Time) -> Time {
+    fn containing(&self, time: Time) -> Period {
         let era = self.era(time);
-        let era_end = self.eras.get(era + 1).map_or(Time::LATEST, |&(since, _)| since);
-        self.eras[era].1.boundary_after(time).min(era_end)
-    }
-
-    fn boundary_until(&self, time: Time) -> Time {
-        let (since, schedule) = &self.eras[self.era(time)];
-        if time <= *since { *since } else { schedule.boundary_until(time).max(*since) }
+        let (start, schedule) = &self.eras[era];
+        let end = self.eras.get(era + 1).map_or(Time::LATEST, |&(since, _)| since);
+        schedule.around(time.max(*start)).0.intersection(Period { start: *start, end })
     }
 }

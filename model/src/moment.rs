@@ -46,11 +46,13 @@ impl FromStr for Moment {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Moment, String> {
-        // Spellings that put the year first are unambiguous. `01/02/2026` is not, and is refused.
+        // A year that comes first or a month in letters is unambiguous. `01/02/2026` is not, and is refused.
         let iso = text.trim().replace('/', "-");
-        let day = |text: &str| Date::strptime("%Y-%m-%d", text);
+        let day = |text: &str| {
+            let formats = ["%Y-%m-%d", "%Y.%m.%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"];
+            formats.into_iter().find_map(|format| Date::strptime(format, text).ok()).ok_or(())
+        };
         let moment = (day(&iso).map(Moment::Day))
-            .or_else(|_| Date::strptime("%Y.%m.%d", &iso).map(Moment::Day))
             .or_else(|_| day(&format!("{iso}-01")).map(Moment::Month))
             .or_else(|_| iso.parse::<Timestamp>().map(|timestamp| Moment::Absolute(timestamp.into())))
             .or_else(|_| {
@@ -60,7 +62,7 @@ impl FromStr for Moment {
             });
         moment.ok().filter(|moment| (1900..3000).contains(&moment.year())).ok_or_else(|| {
             format!(
-                "`{text}` is not a date from 1900 to 2999; write it year first, \
+                "`{text}` is ambiguous, or not a date from 1900 to 2999; write it year first, \
                  as in 2026-03-01, 2026-03-01T09:00 or 2026-03-01T09:00:00Z"
             )
         })

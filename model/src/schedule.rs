@@ -1,11 +1,14 @@
 //! A schedule fires at slots. Each slot, rounded down, is a boundary between two periods.
 
-use std::time::Duration;
+use std::{collections::VecDeque, sync::Mutex, time::Duration};
 
 use jiff::{ToSpan, civil::Date, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 
-use crate::{Moment, Time, cron::Cron, did_you_mean};
+use crate::{Moment, Period, Time, cron::Cron, did_you_mean};
+
+/// How many periods a schedule keeps at hand: a day of hours, and a few.
+const REMEMBERED: usize = 32;
 
 /// What a slot is rounded down to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -53,6 +56,8 @@ pub struct Schedule {
     cron: Cron,
     zone: TimeZone,
     rounding: Rounding,
+    /// Thousands of tasks share a schedule and ask about the same few periods, which cron is slow to find.
+    recent: Mutex<VecDeque<(Period, Time)>>,
 }
 
 /// Why a schedule was refused, and the key of the definition that is at fault.
@@ -79,7 +84,7 @@ impl Schedule {
             None if cron.fires_at_most_hourly() => Rounding::Hour,
             None => Rounding::Exact,
         };
-        Ok(Schedule { text: text.to_owned(), cron, zone, rounding })
+        Ok(Schedule { text: text.to_owned(), cron, zone, rounding, recent: Mutex::default() })
     }
 
     /// The arguments of [`Schedule::new`] that make this schedule.
@@ -91,27 +96,20 @@ impl Schedule {
         &self.zone
     }
 
-    /// The slot of the period that ends at `end`. Where several slots round to it, the first.
-    pub fn slot(&self, end: Time) -> Time {
-        self.first_slot_ending_after(end.just_before())
-    }
-
-    /// The first boundary after `time`.
-    pub fn boundary_after(&self, time: Time) -> Time {
-        self.round(self.first_slot_ending_after(time))
-    }
-
-    /// The last boundary at or before `time`.
-    pub fn boundary_until(&self, time: Time) -> Time {
-        self.round(self.cron.before(self.first_slot_ending_after(time), &self.zone))
-    }
-
-    fn first_slot_ending_after(&self, time: Time) -> Time {
+    /// The period that contains `time`, and its slot. Where several slots round to its end, the first.
+    pub fn around(&self, time: Time) -> (Period, Time) {
+        let mut recent = self.recent.lock().unwrap();
+        if let Some(&known) = recent.iter().find(|(period, _)| period.start <= time && time < period.end) {
+            return known;
+        }
         let mut slot = self.cron.after(time, &self.zone);
         while self.round(slot) <= time && slot < Time::LATEST {
             slot = self.cron.after(slot, &self.zone);
         }
-        slot
+        let period = Period { start: self.round(self.cron.before(slot, &self.zone)), end: self.round(slot) };
+        recent.truncate(REMEMBERED - 1);
+        recent.push_front((period, slot));
+        (period, slot)
     }
 
     fn round(&self, slot: Time) -> Time {

@@ -161,7 +161,16 @@ fn earlier_periods_keep_their_boundaries() {
 fn moments_are_read_in_their_usual_spellings() {
     let zone = TimeZone::get(BERLIN).unwrap();
     let extent = |text: &str| text.parse::<Moment>().map(|moment| moment.extent(&zone));
-    for day in ["2026-03-01", "2026/03/01", "2026.03.01", "2026-3-1", "20260301", " 2026-03-01 "] {
+    for day in [
+        "2026-03-01",
+        "2026/03/01",
+        "2026.03.01",
+        "2026-3-1",
+        "20260301",
+        "1 Mar 2026",
+        "March 1, 2026",
+        " 2026-03-01 ",
+    ] {
         assert_eq!(extent(day), Ok(span("2026-02-28T23:00Z", "2026-03-01T23:00Z")), "{day}");
     }
     for time in ["2026-03-01T09:00", "2026-03-01 09:00:00", "2026-03-01t08:00:00z", "2026-03-01T10:00+02:00"] {

@@ -81,7 +81,9 @@ pub fn drop_inapplicable(task: &mut Task, node: &Node) -> Read<()> {
 
 pub fn number<T: FromStr>(node: &Node) -> Read<T> {
     let text = node.text()?;
-    text.trim().parse().map_err(|_| node.problem(format!("`{text}` is not a whole number in the range that fits here")))
+    // Programs that write JSON often give a whole number a point.
+    let digits = text.trim().trim_end_matches(".0");
+    digits.parse().map_err(|_| node.problem(format!("`{text}` is not a whole number, or is out of range")))
 }
 
 fn set_action(task: &mut Task, node: Option<&Node>, read: fn(&Node) -> Read<Option<Action>>) -> Read<()> {

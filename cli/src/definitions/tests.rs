@@ -87,7 +87,7 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
         .replace("core: true", "core: YES")
         .replace("latest", "Latest")
         .replace("4h", "4 Hours")
-        .replace("retries: 2", "retries: '2'");
+        .replace("retries: 2", "retries: '2.0'");
     for variant in [
         SHOP.replace('\n', "\r\n"),
         format!("\u{feff}{SHOP}"),
@@ -187,13 +187,18 @@ fn each_mistake_names_its_place_and_its_cause() {
         ("tasks:\n  a: {run: x, retries: -1}", "2:24: `-1` is not a whole number"),
         ("tasks:\n  a: {run: x, timeout: 30}", "2:24: `30` is not a duration"),
         ("tasks:\n  a: {run: x, schedule: 0 25 * * *}", "2:25: `0 25 * * *` is not cron"),
-        ("tasks:\n  a:\n    schedule: */5 * * * *", "3:15: "),
-        ("tasks:\n  a:\n    schedule: @daily", "3:15: "),
+        ("tasks:\n  a:\n    schedule: */5 * * * *", "3:15: a value that starts with `*` needs quotes"),
+        ("tasks:\n  a:\n    schedule: @daily", "3:15: a value that starts with `@` needs quotes"),
+        (
+            "tasks:\n  a:\n    run: echo note: done",
+            "3:19: check the indentation, and put quotes around text that contains `: `",
+        ),
+        ("tasks:\n  a:\n    run:\u{a0}x\n    retries: 1", "4:12: line 3 has a no-break space"),
         (
             "defaults: {timezone: Europe/Berln}\ntasks: {a: {run: x}}",
             "1:22: unknown time zone `Europe/Berln`; did you mean `Europe/Berlin`?",
         ),
-        ("tasks:\n  a: {run: x, schedule: '@daily', start: 01/02/2026}", "2:42: `01/02/2026` is not a date"),
+        ("tasks:\n  a: {run: x, schedule: '@daily', start: 01/02/2026}", "2:42: `01/02/2026` is ambiguous"),
         ("tasks:\n  a: {run: x, after_previous: true}", "2:31: `after_previous` needs a `schedule`"),
         ("pools: {big: 1}\ntasks:\n  a: {run: x, pool: bog}", "3:21: `pools` has no `bog`; did you mean `big`?"),
         ("tasks:\n  a: {run: x, dir: ../up}", "2:20: `dir` must be a relative path"),

@@ -64,13 +64,27 @@ pub fn parse(source: &str) -> Read<Node<'_>> {
         strict_booleans: true,
         with_snippet: false,
     };
-    let mut root: Node = serde_saphyr::from_str_with_options(source, options).map_err(|error| {
-        let message = error.render_with_formatter(&UserMessageFormatter);
-        let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message).to_owned();
-        Problem { at: error.location().map_or(Position { line: 1, column: 1 }, Position::from), message }
-    })?;
+    let mut root: Node =
+        serde_saphyr::from_str_with_options(source, options).map_err(|error| explain(source, &error))?;
     root.respell(source);
     Ok(root)
+}
+
+/// Puts the slips that cron and shell lines invite in plain words, ahead of the parser's own.
+fn explain(source: &str, error: &serde_saphyr::Error) -> Problem {
+    let at = error.location().map_or(Position { line: 1, column: 1 }, Position::from);
+    let rendered = error.render_with_formatter(&UserMessageFormatter);
+    let cause = rendered.rsplit_once(" at line ").map_or(&*rendered, |(cause, _)| cause);
+    let lines: Vec<&str> = source.lines().take(at.line as usize).collect();
+    let no_break =
+        lines.iter().rposition(|line| line.contains(":\u{a0}") || line.trim_start_matches(' ').starts_with('\u{a0}'));
+    let message = match (no_break, lines.last().and_then(|line| line.chars().nth(at.column as usize - 1))) {
+        (Some(line), _) => format!("line {} has a no-break space where YAML needs a plain one ({cause})", line + 1),
+        (_, Some(first @ ('*' | '@' | '%'))) => format!("a value that starts with `{first}` needs quotes ({cause})"),
+        (_, Some(':')) => format!("check the indentation, and put quotes around text that contains `: ` ({cause})"),
+        _ => cause.to_owned(),
+    };
+    Problem { at, message }
 }
 
 impl<'a> Node<'a> {

@@ -101,18 +101,18 @@ impl Engine {
     /// Sets the time for the events that follow, and does what has come due.
     pub fn advance(&mut self, clock: Clock) {
         self.clock = clock;
-        let mut slots = Vec::new();
+        let mut fired = Vec::new();
         while let Some(&(at, timer)) = self.timers.first()
             && at <= clock.now
         {
             self.timers.pop_first();
             match timer {
-                Timer::Slot(task) => slots.push(task),
+                Timer::Slot(task) => fired.extend(self.fire(task).then_some(task)),
                 Timer::Retry(key) => self.woken.push_back(key),
                 Timer::Timeout(key) => self.time_out(key),
             }
         }
-        self.fire(slots);
+        self.invalidate_below(fired);
         self.expire_runners();
     }
 
