@@ -1,6 +1,6 @@
 //! One service's database: a Postgres schema or a SQLite file.
 
-use std::{path::PathBuf, time::Duration};
+use std::{fs::File, os::unix::fs::OpenOptionsExt, path::PathBuf, time::Duration};
 
 use anyhow::{Context, bail};
 use sqlx::{
@@ -56,7 +56,7 @@ impl Database {
         let db = self.connect(service);
         let migrated = match &db {
             Db::Postgres(pool) => migrate_postgres(&pool.connect_options(), service, &migrations.postgres).await,
-            Db::Sqlite(pool) => migrations.sqlite.run(pool).await.map_err(Into::into),
+            Db::Sqlite(pool) => migrate_sqlite(pool, &migrations.sqlite).await,
         };
         migrated.with_context(|| format!("can't open the {service}'s database"))?;
         Ok(db)
@@ -78,7 +78,6 @@ impl Database {
             Database::Sqlite(folder) => {
                 let options = SqliteConnectOptions::new()
                     .filename(folder.join(format!("{service}.db")))
-                    .create_if_missing(true)
                     .journal_mode(SqliteJournalMode::Wal)
                     .synchronous(SqliteSynchronous::Full);
                 // SQLite has one writer. Queueing for the connection is fair; its own busy handler sleeps.
@@ -124,6 +123,12 @@ fn pool<D: sqlx::Database>(connections: u32) -> PoolOptions<D> {
 
 fn schema(service: &str) -> String {
     format!("watchpot_{service}")
+}
+
+async fn migrate_sqlite(pool: &SqlitePool, migrator: &Migrator) -> anyhow::Result<()> {
+    // SQLite would let everyone read a new file. It gives its other files the mode of this one.
+    File::options().append(true).create(true).mode(0o600).open(pool.connect_options().get_filename())?;
+    Ok(migrator.run(pool).await?)
 }
 
 async fn migrate_postgres(options: &PgConnectOptions, service: &str, migrator: &Migrator) -> anyhow::Result<()> {

@@ -33,7 +33,11 @@ impl DataFolder {
     pub fn claim(self) -> anyhow::Result<Claim> {
         let path = self.0.display();
         let open = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
+            if !self.0.exists() {
+                DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
+                // It usually lies in a repository, and holds a token.
+                fs::write(self.0.join(".gitignore"), "*\n")?;
+            }
             File::create(self.0.join("lock"))
         };
         let lock = open().with_context(|| format!("can't use {path} as the data folder"))?;

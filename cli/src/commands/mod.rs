@@ -18,6 +18,7 @@ mod up;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime;
 
 use crate::{client::Client, data::DataFolder};
@@ -87,15 +88,26 @@ impl Cli {
         let Cli { command, global } = self;
         let is_server = matches!(command, Command::Up(_) | Command::Serve(_) | Command::Agent(_));
         watchpot_chassis::init_logging(if is_server { "info,sqlx=warn" } else { "warn" });
-        let needs_threads = is_server || matches!(command, Command::Once(_));
+        let runs_services = is_server || matches!(command, Command::Once(_));
+        if runs_services {
+            allow_open_files();
+        }
         let mut runtime =
-            if needs_threads { runtime::Builder::new_multi_thread() } else { runtime::Builder::new_current_thread() };
+            if runs_services { runtime::Builder::new_multi_thread() } else { runtime::Builder::new_current_thread() };
         let runtime = runtime.enable_all().build()?;
         let result = runtime.block_on(command.run(&global));
         // Dropping it would wait for work that nobody wants any more.
         runtime.shutdown_background();
         result
     }
+}
+
+/// A slot takes three and a runner two, and the usual soft limit is 1,024.
+fn allow_open_files() {
+    const WANTED: u64 = 65_536;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = current.map(|current| current.max(WANTED.min(maximum.unwrap_or(WANTED))));
+    _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
 }
 
 impl Command {

@@ -143,7 +143,12 @@ fn up_keeps_its_token_private_its_folder_to_itself_and_its_port_on_loopback() {
     let sandbox = Sandbox::new("");
     let mut up = sandbox.up("");
     let token = sandbox.token();
-    assert_eq!(fs::metadata(sandbox.path().join(".watchpot/token")).unwrap().permissions().mode() & 0o777, 0o600);
+    for file in ["token", "scheduler.db", "scheduler.db-wal"] {
+        assert_eq!(
+            fs::metadata(sandbox.path().join(".watchpot").join(file)).unwrap().permissions().mode() & 0o777,
+            0o600
+        );
+    }
     assert_contains(&sandbox.run("up --listen 127.0.0.1:0").failure(1), &["another Watchpot is using"]);
     sandbox.run("status").success();
     assert_contains(&sandbox.run("status --namespace other").failure(1), &["no namespace is named `other`"]);
