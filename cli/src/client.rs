@@ -22,6 +22,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const PATIENCE_UNREACHED: Duration = Duration::from_secs(2);
 /// A stream that has been answered before outlasts a restart of everything.
 const PATIENCE_MIDWAY: Duration = Duration::from_secs(120);
+/// Longer than a failing call takes.
+const RECOVERED: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Client(pub Peer);
@@ -73,7 +75,8 @@ impl Client {
 #[derive(Default)]
 pub struct Retry {
     backoff: Backoff,
-    failing_since: Option<Instant>,
+    /// The first and the latest failure of this outage.
+    outage: Option<(Instant, Instant)>,
     is_midway: bool,
 }
 
@@ -90,7 +93,11 @@ impl Retry {
             Some(_) => PATIENCE_UNREACHED,
             None => PATIENCE,
         };
-        if !is_transient(&error) || self.failing_since.get_or_insert_with(Instant::now).elapsed() > patience {
+        // A quiet stream delivers nothing to show that it recovered; that it lasted does.
+        let same_outage = self.outage.filter(|(_, latest)| !self.is_midway || latest.elapsed() < RECOVERED);
+        let (began, _) =
+            self.outage.insert((same_outage.map_or_else(Instant::now, |(first, _)| first), Instant::now()));
+        if !is_transient(&error) || began.elapsed() > patience {
             return Err(error);
         }
         self.backoff.pause().await;

@@ -100,13 +100,18 @@ impl Calendar {
 
     /// The `count` latest periods that end at or before `time`.
     pub fn latest(&self, count: u32, time: Time) -> Period {
+        let (since, schedule) = &self.eras[self.era(time)];
+        let window = schedule.latest(count, time);
+        if window.start >= *since {
+            return window;
+        }
         let end = self.containing(time).start;
         Period { start: (0..count).fold(end, |start, _| self.ending(start).start), end }
     }
 
     /// The periods of this calendar, a parent's, that `period` of the calendar `child` needs.
     pub fn needed_by(&self, child: &Calendar, period: Period, reach: Reach) -> Period {
-        let period = (0..reach.lag).fold(period, |period, _| child.ending(period.start));
+        let period = if reach.lag == 0 { period } else { child.starting(child.latest(reach.lag, period.start).start) };
         if let Some(count) = reach.last {
             return self.latest(count, period.end);
         }

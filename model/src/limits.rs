@@ -19,6 +19,8 @@ pub const REACH: u32 = 100_000;
 pub const DURATION: Duration = Duration::from_secs(100 * 366 * 86_400);
 /// Unfinished instances that one call may involve.
 pub const INSTANCES_PER_CALL: usize = 2_000_000;
+/// Instances of one task that a catch-up brings into memory at a time.
+pub const CATCH_UP: usize = 100_000;
 /// Slots of one runner.
 pub const SLOTS: u32 = 10_000;
 /// Bytes of one attempt's outputs.

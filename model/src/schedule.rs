@@ -1,7 +1,8 @@
 //! A schedule fires at slots. Each slot, rounded down, is a boundary between two periods.
 
-use std::{collections::VecDeque, sync::Mutex, time::Duration};
+use std::{collections::VecDeque, iter, sync::Mutex, time::Duration};
 
+use foldhash::HashMap;
 use jiff::{ToSpan, civil::Date, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 
@@ -58,6 +59,8 @@ pub struct Schedule {
     rounding: Rounding,
     /// Thousands of tasks share a schedule and ask about the same few periods, which cron is slow to find.
     recent: Mutex<VecDeque<(Period, Time)>>,
+    /// The last answer of `latest` for each count.
+    windows: Mutex<HashMap<u32, Period>>,
 }
 
 /// Why a schedule was refused, and the key of the definition that is at fault.
@@ -84,7 +87,14 @@ impl Schedule {
             None if cron.fires_at_most_hourly() => Rounding::Hour,
             None => Rounding::Exact,
         };
-        Ok(Schedule { text: text.to_owned(), cron, zone, rounding, recent: Mutex::default() })
+        Ok(Schedule {
+            text: text.to_owned(),
+            cron,
+            zone,
+            rounding,
+            recent: Mutex::default(),
+            windows: Mutex::default(),
+        })
     }
 
     /// The arguments of [`Schedule::new`] that make this schedule.
@@ -110,6 +120,24 @@ impl Schedule {
         recent.truncate(REMEMBERED - 1);
         recent.push_front((period, slot));
         (period, slot)
+    }
+
+    /// The `count` latest periods that end at or before `time`.
+    pub fn latest(&self, count: u32, time: Time) -> Period {
+        let (end, mut windows) = (self.around(time).0.start, self.windows.lock().unwrap());
+        // Children ask in order, so sliding the last window takes a step where counting back takes thousands.
+        let slide = |window: &Period| {
+            Some(Period { start: self.around(window.start).0.end, end: self.around(window.end).0.end })
+        };
+        let last =
+            windows.get(&count).copied().filter(|last| (Time::EARLIEST.just_after()..=end).contains(&last.start));
+        let slid = iter::successors(last, slide).take(count as usize).find(|window| window.end >= end);
+        let window = slid.filter(|window| window.end == end).unwrap_or_else(|| Period {
+            start: (0..count).fold(end, |start, _| self.around(start.just_before()).0.start),
+            end,
+        });
+        windows.insert(count, window);
+        window
     }
 
     fn round(&self, slot: Time) -> Time {

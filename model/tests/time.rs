@@ -149,6 +149,19 @@ fn a_reach_past_the_start_of_time_stops_there() {
 }
 
 #[test]
+fn the_latest_periods_are_the_same_in_whatever_order_they_are_asked_for() {
+    let mut changed = calendar("0 9 * * 1-5", BERLIN);
+    changed.switch(at("2026-03-19T23:00Z"), schedule("30 4,13,22 * * *", BERLIN));
+    let all: Vec<Period> = changed.periods(span("2026-03-01T23:00Z", "2026-04-10T00:00Z")).collect();
+    for last in (7..all.len()).chain((7..all.len()).rev()).chain((7..all.len()).step_by(5)) {
+        for count in [1, 7] {
+            let expected = Period { start: all[last + 1 - count].start, end: all[last].end };
+            assert_eq!(changed.latest(count as u32, all[last].end.just_after()), expected);
+        }
+    }
+}
+
+#[test]
 fn earlier_periods_keep_their_boundaries() {
     let mut changed = calendar("@hourly", "UTC");
     changed.switch(at("2026-03-10T22:00Z"), schedule("@daily", "UTC"));

@@ -6,3 +6,7 @@
 pub mod agent;
 pub mod registry;
 pub mod supervisor;
+
+fn outputs_too_large() -> String {
+    format!("its outputs are larger than {} KiB", watchpot_model::limits::OUTPUTS >> 10)
+}

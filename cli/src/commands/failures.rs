@@ -31,6 +31,7 @@ pub async fn explain(client: &Client, obstacles: &[v1::Obstacle], json: bool) ->
                 format!("\n{name} failed on attempt {}: {}", id.number, output::tame(&attempt.error))
             }
             (State::Cancelled, _) => format!("\n{name} was cancelled"),
+            (_, Some(_)) => format!("\n{name} ran, but its definition or a parent has changed since it started"),
             _ => format!("\n{name} has no current result, and is not due; run it"),
         });
         log.iter().for_each(|line| output::note(format_args!("  | {}", output::tame(line))));

@@ -124,6 +124,13 @@ fn a_frozen_agents_tasks_are_dead_before_another_agent_gets_them() {
 }
 
 #[test]
+fn a_second_agent_of_one_name_is_refused() {
+    let sandbox = Sandbox::new("");
+    let _processes = (sandbox.up("--slots 0"), sandbox.agent("--name twin"));
+    assert_contains(&sandbox.run("agent --name twin").failure(1), &["another runner of this name is connected"]);
+}
+
+#[test]
 fn term_drains_an_agent() {
     let sandbox = Sandbox::new(
         "tasks: {first: {run: 'until test -e go; do sleep 0.01; done'}, second: {handler: noop, after: first}}",

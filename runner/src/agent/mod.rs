@@ -27,8 +27,8 @@ use crate::supervisor::protocol::uptime;
 
 /// The handler that every agent has.
 const NOOP: &str = "noop";
-/// How long a name may stay taken. The server needs this long to notice that a dead machine's connection is dead.
-const NAME_PATIENCE: Duration = Duration::from_secs(30);
+/// How long a new agent waits for the server to notice that the last process of its name has gone.
+const NAME_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Config {
     pub name: String,
@@ -111,15 +111,16 @@ impl Agent {
     }
 
     async fn stay_connected(&mut self, mut mode: watch::Receiver<Mode>) -> anyhow::Result<()> {
-        let (mut backoff, mut last_registered) = (Backoff::default(), Instant::now());
+        let (mut backoff, began) = (Backoff::default(), Instant::now());
         loop {
             let lease = *self.lease.borrow();
             let Err(error) = self.converse(&mut mode).await else { return Ok(()) };
             if *self.lease.borrow() != lease {
-                (backoff, last_registered) = (Backoff::default(), Instant::now());
+                backoff = Backoff::default();
             }
-            let name_taken = reason(&error) == Some(ErrorReason::RunnerNameTaken);
-            if !(is_transient(&error) || name_taken && last_registered.elapsed() < NAME_PATIENCE) {
+            // One that has worked under the name and lost it must stop at once: its tasks are being retried.
+            let awaits_name = reason(&error) == Some(ErrorReason::RunnerNameTaken) && self.lease.borrow().is_zero();
+            if !(is_transient(&error) || awaits_name && began.elapsed() < NAME_PATIENCE) {
                 bail!("the server refused the agent {}: {}", self.config.name, error.message());
             }
             // With nothing left to hand in, or nobody left who would take it, there is no reason to stay.

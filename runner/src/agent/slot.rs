@@ -21,6 +21,8 @@ use crate::supervisor::{
     tree,
 };
 
+/// Not `watchpot`: killing everything of that name must leave the supervisors to end the tasks.
+const NAME: &str = "wp-slot";
 /// What a pipe holds by default.
 const PIPE_BYTES: usize = 64 << 10;
 
@@ -42,7 +44,7 @@ impl Slot {
         }
         Ok(Slot {
             supervisor: command
-                .arg0("watchpot")
+                .arg0(NAME)
                 .args(&config.supervisor_args)
                 .stdin(OwnedFd::from(theirs))
                 .stdout(writer)

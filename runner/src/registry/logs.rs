@@ -63,7 +63,9 @@ impl LogService for Registry {
         let v1::AppendLogRequest { attempt, offset, data } = request.into_inner();
         let attempt = attempt.ok_or_else(|| ErrorReason::BadRequest.status("`attempt` is missing"))?;
         if data.len() > limits::LOG_CHUNK {
-            return Err(ErrorReason::TooLarge.status("a part of a log may have up to 1 MiB"));
+            return Err(
+                ErrorReason::TooLarge.status(format!("a part of a log may have up to {} bytes", limits::LOG_CHUNK))
+            );
         }
         let stop = i64::try_from(offset.saturating_add(data.len() as u64));
         let stop = stop.map_err(|_| ErrorReason::BadRequest.status("`offset` is too large"))?;

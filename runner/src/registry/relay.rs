@@ -96,7 +96,7 @@ fn bound(report: &mut v1::Report) {
     if report.outputs.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > limits::OUTPUTS {
         report.set_outcome(Outcome::Failed);
         report.outputs.clear();
-        report.error = format!("its outputs are larger than {} KiB", limits::OUTPUTS >> 10);
+        report.error = crate::outputs_too_large();
     }
     report.error.truncate(report.error.floor_char_boundary(limits::ERROR));
 }

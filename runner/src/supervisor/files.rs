@@ -43,9 +43,7 @@ impl Files {
                 self.folder = None;
                 Err(format!("can't read its output file: {error}"))
             }
-            _ if outputs.len() > limits::OUTPUTS => {
-                Err(format!("its outputs are larger than {} KiB", limits::OUTPUTS >> 10))
-            }
+            _ if outputs.len() > limits::OUTPUTS => Err(crate::outputs_too_large()),
             _ => Ok(outputs),
         }
     }

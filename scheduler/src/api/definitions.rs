@@ -34,7 +34,10 @@ impl DefinitionService for Api {
     async fn apply(&self, request: Request<v1::ApplyRequest>) -> Result<Response<v1::ApplyResponse>, Status> {
         let (leader, request) = self.leadership.admit(request)?;
         let v1::ApplyRequest { prune, adopt, if_version, .. } = request;
-        let prepare = || Ok((RequestId::new("Apply", &request.request_id, &request)?, check({ request }.definitions)?));
+        let prepare = move || {
+            let id = RequestId::new("Apply", &request.request_id, &request)?;
+            Ok((id, check(request.definitions)?))
+        };
         let (id, graph) = off_thread(prepare).await?;
         let applied = leader.write(id, move |engine| {
             check_version(engine, if_version)?;

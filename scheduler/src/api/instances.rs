@@ -86,11 +86,9 @@ impl InstanceService for Api {
         let size = request.page_size;
         let (mut listed, beyond) = leader.read(move |leader| list(&leader.engine, request)).await?;
 
-        let past = leader
-            .history
-            .attempts(&listed.iter().filter(has_left_memory).map(|(key, _)| *key).collect::<Vec<_>>())
-            .await;
-        let past = past.map_err(unavailable)?;
+        let keys: Vec<Key> =
+            listed.iter().filter(|(_, instance)| has_left_memory(instance)).map(|&(key, _)| key).collect();
+        let past = leader.history.attempts(&keys).await.map_err(unavailable)?;
         for (key, instance) in &mut listed {
             if let Some(latest) = past.get(key).and_then(|attempts| attempts.last()) {
                 instance.attempt = Some(wire::attempt(*key, latest));
@@ -119,10 +117,9 @@ impl InstanceService for Api {
             let key = selection.only_instance(&leader.engine)?;
             Ok((key, wire::instance(&leader.engine, key)))
         });
-        let found = found.await?;
-        let in_memory = found.1.attempt_id().map(|id| id.number);
-        let from_store = if number == 0 { has_left_memory(&&found) } else { in_memory != Some(number) };
-        let (key, mut instance) = found;
+        let (key, mut instance) = found.await?;
+        let in_memory = instance.attempt_id().map(|id| id.number);
+        let from_store = if number == 0 { has_left_memory(&instance) } else { in_memory != Some(number) };
         if from_store {
             let past = leader.history.attempts(&[key]).await.map_err(unavailable)?.remove(&key).unwrap_or_default();
             let wanted = past.iter().rfind(|attempt| number == 0 || attempt.number == number);
@@ -135,7 +132,7 @@ impl InstanceService for Api {
     }
 }
 
-fn has_left_memory((_, instance): &&(Key, v1::Instance)) -> bool {
+fn has_left_memory(instance: &v1::Instance) -> bool {
     instance.period.is_some() && instance.state() == v1::State::Succeeded
 }
 

@@ -48,7 +48,7 @@ impl Engine {
     /// A running attempt keeps its slot and its place in a pool until its runner has stopped it.
     fn drop_task(&mut self, task: TaskId) {
         let track = &self.tracks[task];
-        let instances: Vec<Key> = track.instances.iter().map(|instance| Key::new(task, instance.period)).collect();
+        let instances: Vec<Key> = track.instances.values().map(|instance| Key::new(task, instance.period)).collect();
         self.pending.ranges.extend(track.finished.all().iter().map(|range| Key::new(task, range.span)));
         if track.timeline.is_some() {
             self.record(Record::Timeline(task, None));

@@ -53,7 +53,7 @@ impl Engine {
         self.order(runner.expect("a running attempt has a runner"), Order::Stop(AttemptId { key, number }));
         let attempt = self.edit(key).attempt.as_mut().expect("it is running");
         attempt.stop = Some(reason);
-        if reason == Stop::Cancelled && attempt.afterwards == Afterwards::RunAgain {
+        if reason == Stop::Cancelled {
             attempt.afterwards = Afterwards::TakeResult;
         }
     }
@@ -74,11 +74,12 @@ impl Engine {
         let attempt = instance.attempt.as_mut().expect("it is running");
         match attempt.stop {
             Some(Stop::Cancelled) => (ending.outcome, ending.error) = (Outcome::Cancelled, "cancelled".to_owned()),
-            Some(Stop::TimedOut) => {
+            // After an outage the timer fires before a report that was made in time.
+            Some(Stop::TimedOut) if ending.outcome != Outcome::Succeeded => {
                 let timeout = format_duration(attempt.timeout.unwrap_or_default());
                 (ending.outcome, ending.error) = (Outcome::Failed, format!("timed out after {timeout}"));
             }
-            None => {}
+            _ => {}
         }
         let (outcome, afterwards, deadline) = (ending.outcome, attempt.afterwards, attempt.deadline());
         attempt.ending = Some(ending);
@@ -125,7 +126,8 @@ impl Engine {
         self.set_finished(key.task, period, state);
         // A failure stays in memory, where a `run` finds the number of its last attempt.
         if state.is_done()
-            && let Some(attempt) = self.tracks[key.task].remove(key.start).and_then(|instance| instance.attempt)
+            && let Some(attempt) =
+                self.tracks[key.task].instances.remove(&key.start).and_then(|instance| instance.attempt)
         {
             let recent = &mut self.tracks[key.task].recent;
             if let Some(Ending { outputs, .. }) = attempt.ending.as_ref().filter(|ending| !ending.outputs.is_empty())

@@ -1,8 +1,14 @@
 //! Slots make periods due.
 
-use watchpot_model::{CatchUp, Period};
+use std::time::Duration;
+
+use watchpot_model::{CatchUp, Period, limits};
 
 use super::{Engine, Record, TaskId, Timeline, Timer};
+
+/// A long catch-up is made due as it is worked off. Even if it isn't, this outruns the fastest schedule.
+const LEAST_PER_FIRING: usize = 2;
+const CATCH_UP_PAUSE: Duration = Duration::from_secs(1);
 
 impl Engine {
     pub(super) fn await_slot(&mut self, task: TaskId) {
@@ -11,25 +17,34 @@ impl Engine {
         }
     }
 
-    /// Makes due each period of `task` whose slot has come: several, after downtime. Returns whether there was any.
+    /// Makes due the periods of `task` whose slots have come: several, after downtime. Returns whether there was any.
     pub(super) fn fire(&mut self, task: TaskId) -> bool {
-        let track = &mut self.tracks[task];
-        let (timeline, lifetime) = track.timeline.as_mut().zip(track.lifetime).expect("it has a schedule");
-        let due_through = timeline.calendar.due_through(self.clock.now);
-        let due = Period { start: timeline.covered, end: due_through }.intersection(lifetime);
-        timeline.covered = due_through;
-
-        let timeline = timeline.clone();
-        let start = match self.task(task).catch_up {
-            CatchUp::Latest if !due.is_empty() => timeline.calendar.ending(due.end).start,
-            _ => due.start,
-        };
-        if start > due.start {
-            self.skip(task, Period { end: start, ..due });
+        let track = &self.tracks[task];
+        let (Timeline { calendar, covered }, lifetime) =
+            track.timeline.clone().zip(track.lifetime).expect("it has a schedule");
+        let room = limits::CATCH_UP.saturating_sub(track.instances.len()).max(LEAST_PER_FIRING);
+        let due_through = calendar.due_through(self.clock.now);
+        let mut due = Period { start: covered, end: due_through }.intersection(lifetime);
+        if self.task(task).catch_up == CatchUp::Latest && !due.is_empty() {
+            let newest = calendar.ending(due.end);
+            if newest.start > due.start {
+                self.skip(task, Period { end: newest.start, ..due });
+            }
+            due = newest;
         }
-        timeline.calendar.periods(Period { start, ..due }).for_each(|period| self.make_due(task, period));
-        self.record(Record::Timeline(task, Some(timeline)));
-        self.await_slot(task);
+
+        let postponed = {
+            let mut periods = calendar.periods(due);
+            periods.by_ref().take(room).for_each(|period| self.make_due(task, period));
+            periods.next()
+        };
+        let timeline = Some(Timeline { calendar, covered: postponed.map_or(due_through, |next| next.start) });
+        self.record(Record::Timeline(task, timeline.clone()));
+        self.tracks[task].timeline = timeline;
+        match postponed {
+            Some(_) => _ = self.timers.insert((self.clock.now + CATCH_UP_PAUSE, Timer::Slot(task))),
+            None => self.await_slot(task),
+        }
         !due.is_empty()
     }
 }

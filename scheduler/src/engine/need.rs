@@ -45,7 +45,8 @@ impl Engine {
 
     fn find_work(&self, targets: &[Target]) -> Result<Work, TooMany> {
         let (mut walk, mut work) = (Walk::new(self, targets), Work::default());
-        // With `catch_up: latest` only the newest missing period runs, so these wait until all children have asked.
+        // With `catch_up: latest` only the newest missing period runs, so such tasks are decided when the rest of the
+        // walk has asked for all that it will: the last defined first, as it is likeliest to need the others.
         let mut undecided: BTreeMap<usize, Vec<Period>> = BTreeMap::new();
         loop {
             while let Some(Target { task, span }) = walk.pop() {

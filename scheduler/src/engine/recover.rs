@@ -85,7 +85,7 @@ impl Engine {
             self.await_slot(task);
             let track = &mut self.tracks[task];
             (track.place, track.running) = (place, 0);
-            for instance in &mut track.instances {
+            for instance in track.instances.values_mut() {
                 let key = Key::new(task, instance.period);
                 instance.blocker = None;
                 if let Some(attempt) = instance.running_attempt() {

@@ -1,7 +1,7 @@
 //! All that the engine remembers of one task.
 
 use std::{
-    collections::VecDeque,
+    collections::BTreeMap,
     ops::{Index, IndexMut},
 };
 
@@ -18,8 +18,9 @@ pub struct Track {
     /// Kept if it loses its schedule, because `finished` is cut along these boundaries.
     pub timeline: Option<Timeline>,
     pub finished: Ranges,
-    /// By period. A period that succeeds or is skipped leaves, and lives on in `finished`.
-    pub instances: VecDeque<Instance>,
+    /// By the start of their periods. One that succeeds or is skipped leaves, and lives on in `finished`.
+    /// Boxed, because most tasks have one and a node of the tree has room for eleven.
+    pub instances: BTreeMap<Time, Box<Instance>>,
     pub recent: Option<Box<Recent>>,
     pub running: u32,
     pub place: Place,
@@ -55,31 +56,16 @@ impl Track {
     }
 
     pub fn instance(&self, start: Time) -> Option<&Instance> {
-        self.search(start).ok().map(|index| &self.instances[index])
-    }
-
-    pub fn instance_mut(&mut self, start: Time) -> Option<&mut Instance> {
-        self.search(start).ok().map(|index| &mut self.instances[index])
+        self.instances.get(&start).map(Box::as_ref)
     }
 
     /// The instances that start within `span`.
     pub fn instances_in(&self, span: Period) -> impl Iterator<Item = &Instance> {
-        let first = self.search(span.start).unwrap_or_else(|index| index);
-        self.instances.range(first..).take_while(move |instance| instance.period.start < span.end)
+        self.instances.range(span.start..span.end.max(span.start)).map(|(_, instance)| &**instance)
     }
 
     pub fn instance_or_idle(&mut self, period: Period) -> &mut Instance {
-        let index = self.search(period.start).unwrap_or_else(|index| {
-            // Most tasks never hold a second, and the default would make room for four.
-            self.instances.reserve_exact(usize::from(self.instances.is_empty()));
-            self.instances.insert(index, Instance::idle(period));
-            index
-        });
-        &mut self.instances[index]
-    }
-
-    pub fn remove(&mut self, start: Time) -> Option<Instance> {
-        self.instances.remove(self.search(start).ok()?)
+        self.instances.entry(period.start).or_insert_with(|| Box::new(Instance::idle(period)))
     }
 
     pub fn state(&self, start: Time) -> State {
@@ -103,10 +89,6 @@ impl Track {
         }
         missing.retain(|span| !span.is_empty());
         missing
-    }
-
-    fn search(&self, start: Time) -> Result<usize, usize> {
-        self.instances.binary_search_by_key(&start, |instance| instance.period.start)
     }
 }
 
@@ -140,7 +122,7 @@ impl Tracks {
     }
 
     pub fn instance_mut(&mut self, key: Key) -> Option<&mut Instance> {
-        self.get_mut(key.task)?.instance_mut(key.start)
+        self.get_mut(key.task)?.instances.get_mut(&key.start).map(Box::as_mut)
     }
 }
 

@@ -6,12 +6,17 @@ mod handle;
 mod links;
 mod progress;
 
-use std::{mem, time::Instant};
+use std::{
+    mem,
+    time::{Duration, Instant},
+};
+
+use anyhow::Context;
 
 pub use answers::RequestId;
 pub use campaign::campaign;
 pub use handle::{Handle, Leadership};
-use tokio::sync::mpsc;
+use tokio::{sync::mpsc, time::timeout};
 use watchpot_chassis::{Shutdown, lease::Lease};
 use watchpot_model::Time;
 
@@ -23,6 +28,8 @@ use crate::{
 
 /// Calls that may wait for a turn. Beyond this, callers wait to be let in.
 const JOBS: usize = 4096;
+/// A connection can die without a word, as in a failover. Half a runner's default lease leaves time for a new one.
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What exists only while this process leads. Stepping down drops it, which ends every stream and pending call.
 pub struct Leader {
@@ -70,9 +77,14 @@ impl Leader {
             let effects = self.engine.decide();
 
             // Commit. Renewing here means that a stuck leader loses its lease, and a deposed one renews no runner's.
-            effects.records.into_iter().for_each(|record| self.entry.record(&record));
-            journal.commit(mem::take(&mut self.entry)).await?;
-            lease.keep().await?;
+            for record in effects.records {
+                self.entry.record(&record);
+            }
+            let commit = async {
+                journal.commit(mem::take(&mut self.entry)).await?;
+                anyhow::Ok(lease.keep().await?)
+            };
+            timeout(COMMIT_TIMEOUT, commit).await.context("the database does not answer")??;
 
             // Act.
             self.links.send(&mut self.engine, effects.orders);

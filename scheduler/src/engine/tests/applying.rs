@@ -48,6 +48,16 @@ fn the_result_of_an_old_definition_does_not_satisfy_a_child() {
 }
 
 #[test]
+fn cancelling_an_attempt_of_an_old_definition_does_not_start_the_new_one() {
+    let mut sim = Simulation::new(NOW, 4, [task("a", &[]), task("b", &["a"])]);
+    sim.run("b");
+    sim.apply([edited(task("a", &[])), task("b", &["a"])]);
+    sim.cancel("a");
+    sim.end("a", Interrupted);
+    assert_eq!((sim.state("a"), sim.started.len()), (State::Cancelled, 1));
+}
+
+#[test]
 fn a_removed_task_is_stopped_holds_its_slot_until_then_and_comes_back_as_new() {
     let mut sim = Simulation::new(NOW, 1, [task("gone", &[]), task("next", &[])]);
     sim.run("*");

@@ -29,15 +29,24 @@ fn the_retry_delay_doubles_and_survives_a_restart() {
 }
 
 #[test]
-fn a_timeout_stops_the_attempt_and_fails_it_whatever_it_reports() {
+fn a_timeout_stops_the_attempt_and_fails_it() {
     let mut sim = Simulation::new(NOW, 1, [Task { timeout: Some(MINUTE), ..task("slow", &[]) }, task("other", &[])]);
     sim.run("*");
     sim.restart(59 * SECOND);
     assert_eq!(sim.stop_orders, []);
     sim.wait(SECOND);
     assert_eq!((&sim.stop_orders, sim.state("other")), (&sim.running_ids(), State::Ready));
-    sim.end("slow", Succeeded);
+    sim.end("slow", Interrupted);
     assert_eq!((sim.state("slow"), error(&sim, "slow").as_str()), (State::Failed, "timed out after 1m"));
+}
+
+#[test]
+fn a_success_that_an_outage_delayed_is_no_timeout() {
+    let mut sim = Simulation::new(NOW, 1, [Task { timeout: Some(SECOND), ..task("quick", &[]) }]);
+    sim.run("quick");
+    sim.restart(30 * SECOND);
+    sim.end("quick", Succeeded);
+    assert_eq!(sim.state("quick"), State::Succeeded);
 }
 
 #[test]

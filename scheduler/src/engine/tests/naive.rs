@@ -353,7 +353,7 @@ fn compare(sim: &mut Simulation, model: &mut Model) {
         assert_eq!(if state == State::Ready { State::Waiting } else { state }, model.state(id), "{id:?}");
     }
     let known = (0..model.tasks.len())
-        .map(|task| sim.engine.tracks[sim.engine.id(task)].instances.iter().map(move |own| (task, own.period)));
+        .map(|task| sim.engine.tracks[sim.engine.id(task)].instances.values().map(move |own| (task, own.period)));
     assert!(known.flatten().all(|id| model.facts.contains_key(&id)), "the engine has an instance that the model lacks");
     sim.started.clear();
 }

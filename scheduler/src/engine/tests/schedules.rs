@@ -1,6 +1,6 @@
 //! What becomes due, and when.
 
-use watchpot_model::{CatchUp, Labels, Period};
+use watchpot_model::{CatchUp, Labels, Period, limits};
 
 use super::*;
 use crate::engine::{Outcome::*, State};
@@ -114,6 +114,22 @@ fn t9_slots_missed_in_downtime_run_oldest_first_or_only_the_latest() {
     assert_eq!(days(sim.periods_started("latest")), ["2026-03-03"]);
     assert_eq!(sim.state("latest 2026-03-02"), State::Skipped);
     assert_eq!(sim.periods_started("child").len(), 3);
+}
+
+#[test]
+fn a_huge_catch_up_comes_in_parts_and_loses_nothing() {
+    let every_second =
+        |name, catch_up| Task { catch_up, max_parallel: Some(1000), ..scheduled(name, "* * * * * *", &[]) };
+    let mut sim = Simulation::new(
+        "2026-03-01T00:00Z",
+        1000,
+        [every_second("all", CatchUp::All), every_second("latest", CatchUp::Latest)],
+    );
+    sim.checks_each_turn = false;
+    sim.restart(30 * HOUR);
+    assert_eq!(sim.engine.tracks[sim.key("all").task].instances.len(), limits::CATCH_UP);
+    sim.work_until("2026-03-02T06:00:01Z");
+    assert_eq!(["all", "latest"].map(|task| sim.periods_started(task).len()), [30 * 3600 + 1, 2]);
 }
 
 #[test]

@@ -251,9 +251,9 @@ impl Simulation {
         let (mut ready, mut waiters, mut instances, mut ranges) = (Vec::new(), Vec::new(), 0, 0);
         for &task in engine.version.ids.iter() {
             let track = &engine.tracks[task];
-            let running = track.instances.iter().filter(|instance| instance.state == State::Running);
+            let running = track.instances.values().filter(|instance| instance.state == State::Running);
             assert_eq!(track.running as usize, running.count());
-            for instance in &track.instances {
+            for instance in track.instances.values() {
                 let key = Key::new(task, instance.period);
                 ready.extend((instance.state == State::Ready).then_some(key));
                 waiters.extend(instance.blocker.map(|blocker| (blocker.key(), key)));
