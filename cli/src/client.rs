@@ -72,12 +72,18 @@ impl Client {
 }
 
 /// Decides whether a failed call is made again.
-#[derive(Default)]
 pub struct Retry {
     backoff: Backoff,
-    /// The first and the latest failure of this outage.
-    outage: Option<(Instant, Instant)>,
+    /// When this outage began, as far as is known.
+    since: Instant,
+    last_failure: Option<Instant>,
     is_midway: bool,
+}
+
+impl Default for Retry {
+    fn default() -> Retry {
+        Retry { backoff: Backoff::default(), since: Instant::now(), last_failure: None, is_midway: false }
+    }
 }
 
 impl Retry {
@@ -88,16 +94,18 @@ impl Retry {
 
     /// Pauses before the next try, or returns the error.
     pub async fn after(&mut self, error: Status) -> Result<(), Status> {
-        let patience = match error.source() {
-            _ if self.is_midway => PATIENCE_MIDWAY,
-            Some(_) => PATIENCE_UNREACHED,
-            None => PATIENCE,
+        let is_unreached = error.source().is_some() && !self.is_midway;
+        // A quiet stream delivers nothing to show that it had recovered; that it lasted does.
+        if !is_unreached && self.last_failure.is_none_or(|last| last.elapsed() > RECOVERED) {
+            self.since = Instant::now();
+        }
+        self.last_failure = Some(Instant::now());
+        let patience = match (is_unreached, self.is_midway) {
+            (true, _) => PATIENCE_UNREACHED,
+            (_, true) => PATIENCE_MIDWAY,
+            _ => PATIENCE,
         };
-        // A quiet stream delivers nothing to show that it recovered; that it lasted does.
-        let same_outage = self.outage.filter(|(_, latest)| !self.is_midway || latest.elapsed() < RECOVERED);
-        let (began, _) =
-            self.outage.insert((same_outage.map_or_else(Instant::now, |(first, _)| first), Instant::now()));
-        if !is_transient(&error) || began.elapsed() > patience {
+        if !is_transient(&error) || self.since.elapsed() > patience {
             return Err(error);
         }
         self.backoff.pause().await;

@@ -52,11 +52,6 @@ pub fn json_period(task: &str, period: Option<Period>) -> Value {
     json!({ "task": task, "start": bound(|period| period.start), "end": bound(|period| period.end) })
 }
 
-/// `orders.daily 2026-03-01`
-pub fn instance_name(instance: &v1::Instance) -> String {
-    format!("{} {}", instance.task, instance.period_name).trim_end().to_owned()
-}
-
 pub fn json_instance(instance: &v1::Instance) -> Value {
     let attempt = instance.attempt.clone().unwrap_or_default();
     let text = |text: &str| json!((!text.is_empty()).then_some(text));

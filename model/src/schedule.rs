@@ -164,6 +164,8 @@ impl Eq for Schedule {}
 pub fn find_zone(name: &str) -> Result<TimeZone, String> {
     TimeZone::get(name.trim()).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
         let zones: Vec<String> = jiff::tz::db().available().map(|zone| zone.to_string()).collect();
-        format!("unknown time zone `{name}`{}", did_you_mean(name, zones.iter().map(String::as_str)))
+        let city = format!("/{}", name.trim().replace(' ', "_").to_lowercase());
+        let meant = zones.iter().find(|zone| zone.to_lowercase().ends_with(&city)).map_or(name, String::as_str);
+        format!("unknown time zone `{name}`{}", did_you_mean(meant, zones.iter().map(String::as_str)))
     })
 }

@@ -81,6 +81,7 @@ fn bad_schedules_name_the_key_and_the_cause() {
         ("*/0 * * * *", "UTC", None, "schedule", "is not cron"),
         ("@reboot", "UTC", None, "schedule", "@daily"),
         ("@daily", "Europe/Berlni", None, "timezone", "did you mean `Europe/Berlin`"),
+        ("@daily", "new york", None, "timezone", "did you mean `America/New_York`"),
         ("@hourly", "UTC", Some(Rounding::Day), "period", "more than once in one day"),
         ("0 0 1,15 * *", "UTC", Some(Rounding::Month), "period", "more than once in one month"),
         ("0 0 1,28 * *", "UTC", Some(Rounding::Week), "period", "more than once in one week"),

@@ -76,8 +76,13 @@ impl v1::Instance {
             tasks: vec![self.task.clone()],
             period: period.unwrap_or_default(),
             scenario: self.scenario.clone(),
-            as_of: None,
+            ..Default::default()
         }
+    }
+
+    /// For people: `orders.daily 2026-03-01`.
+    pub fn name(&self) -> String {
+        format!("{} {}", self.task, self.period_name).trim_end().to_owned()
     }
 
     pub fn attempt_id(&self) -> Option<v1::AttemptId> {

@@ -67,7 +67,7 @@ impl Plan {
 impl Apply {
     pub async fn run(self, global: &Global) -> anyhow::Result<()> {
         let graph = definitions::load(&self.path)?.graph;
-        Ok(print(global.json, &apply(&global.client()?, graph, &self.consent, self.if_version).await?)?)
+        Ok(print(global.json, &self.consent, &apply(&global.client()?, graph, &self.consent, self.if_version).await?)?)
     }
 }
 
@@ -88,13 +88,18 @@ pub async fn apply(
     })?)
 }
 
-pub fn print(json: bool, v1::ApplyResponse { version, changes }: &v1::ApplyResponse) -> io::Result<()> {
+pub fn print(
+    json: bool,
+    consent: &Consent,
+    v1::ApplyResponse { version, changes }: &v1::ApplyResponse,
+) -> io::Result<()> {
     let changes = &changes.clone().unwrap_or_default();
     if json {
         return output::line(json_changes(*version, changes));
     }
     print_changes(changes, LISTED_BY_APPLY)?;
-    output::line(format_args!("Version {version}: {}.", summary(changes)))
+    let adopted = if consent.adopt { " All missing earlier periods now count as skipped." } else { "" };
+    output::line(format_args!("Version {version}: {}.{adopted}", summary(changes)))
 }
 
 /// Each kind of change, with its key in JSON, its mark in a list, and its words in a summary.

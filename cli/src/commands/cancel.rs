@@ -19,13 +19,20 @@ impl Cancel {
     pub async fn run(self, global: &Global) -> anyhow::Result<()> {
         let request = CancelRequest { selection: Some(self.which.of(self.tasks)), request_id: random_id() };
         let cancel = async |server| InstanceServiceClient::new(server).cancel(request.clone()).await;
-        let CancelResponse { cancelled, stopping } = global.client()?.call(cancel).await?;
-        let all = output::count(cancelled + stopping, "instance");
-        Ok(match (cancelled, stopping) {
-            _ if global.json => output::line(json!({ "cancelled": cancelled, "stopping": stopping })),
-            (0, 0) => output::line("Nothing to cancel: none of these is due."),
-            (_, 0) => output::line(format_args!("Cancelled {all}.")),
-            _ => output::line(format_args!("Cancelled {all}; stopping the {stopping} running.")),
-        }?)
+        let CancelResponse { cancelled, stopping, others_due } = global.client()?.call(cancel).await?;
+        if global.json {
+            return Ok(output::line(
+                json!({ "cancelled": cancelled, "stopping": stopping, "others_due": others_due }),
+            )?);
+        }
+        let sentence =
+            |number, text: &str| (number > 0).then(|| text.replace("{}", &output::count(number, "instance")));
+        let sentences = [
+            (cancelled + stopping == 0).then(|| "Nothing is due in the named periods.".to_owned()),
+            sentence(cancelled, "Cancelled {}."),
+            sentence(stopping, "Stopping {}."),
+            sentence(others_due, "Other periods still have {} due: --unfinished cancels them all."),
+        ];
+        Ok(output::line(sentences.into_iter().flatten().collect::<Vec<_>>().join(" "))?)
     }
 }

@@ -25,7 +25,7 @@ pub async fn explain(client: &Client, obstacles: &[v1::Obstacle], json: bool) ->
             )?;
             continue;
         }
-        let name = output::instance_name(instance);
+        let name = instance.name();
         output::note(match (instance.state(), attempt.id) {
             (State::Failed, Some(id)) => {
                 format!("\n{name} failed on attempt {}: {}", id.number, output::tame(&attempt.error))
@@ -36,7 +36,7 @@ pub async fn explain(client: &Client, obstacles: &[v1::Obstacle], json: bool) ->
         });
         log.iter().for_each(|line| output::note(format_args!("  | {}", output::tame(line))));
         if *blocked_count > 0 {
-            let mut names: Vec<String> = blocked.iter().map(output::instance_name).collect();
+            let mut names: Vec<String> = blocked.iter().map(v1::Instance::name).collect();
             names.extend((*blocked_count as usize > blocked.len()).then(|| "…".to_owned()));
             output::note(format_args!(
                 "  It blocked {}: {}",

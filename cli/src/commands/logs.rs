@@ -1,10 +1,11 @@
-use std::io::{Write, stdout};
+use std::io::{self, Write, stdout};
 
 use clap::Args;
+use encoding_rs::{Decoder, UTF_8};
 use serde_json::json;
 use tonic::Status;
 use watchpot_proto::v1::{
-    GetInstanceRequest, ReadLogRequest, instance_service_client::InstanceServiceClient,
+    GetInstanceRequest, ReadLogRequest, ReadLogResponse, instance_service_client::InstanceServiceClient,
     log_service_client::LogServiceClient,
 };
 
@@ -37,15 +38,15 @@ impl Logs {
         let mut request = ReadLogRequest { selection: Some(selection), attempt, follow, ..Default::default() };
         let mut retry = Retry::default();
         retry.progressed();
+        // A part can end in the middle of a character.
+        let mut decoder = UTF_8.new_decoder_without_bom_handling();
         loop {
             let reading = async {
                 let mut parts = LogServiceClient::new(client.0.clone()).read_log(request.clone()).await?.into_inner();
                 while let Some(part) = parts.message().await? {
                     retry.progressed();
                     if global.json {
-                        output::line(
-                            json!({ "attempt": part.attempt, "offset": part.offset, "text": String::from_utf8_lossy(&part.data) }),
-                        )?;
+                        print_json(&mut decoder, &part, false)?;
                     } else {
                         if part.offset > request.offset {
                             output::note(format_args!(
@@ -57,10 +58,21 @@ impl Logs {
                     }
                     (request.attempt, request.offset) = (part.attempt, part.offset + part.data.len() as u64);
                 }
-                anyhow::Ok(())
+                let end = ReadLogResponse { attempt: request.attempt, offset: request.offset, data: Vec::new() };
+                anyhow::Ok(print_json(&mut decoder, &end, true)?)
             };
             let Err(error) = reading.await else { return Ok(()) };
             retry.after(error.downcast::<Status>()?).await?;
         }
+    }
+}
+
+fn print_json(decoder: &mut Decoder, part: &ReadLogResponse, is_last: bool) -> io::Result<()> {
+    let mut text = String::with_capacity(decoder.max_utf8_buffer_length(part.data.len()).unwrap_or_default());
+    _ = decoder.decode_to_string(&part.data, &mut text, is_last);
+    if text.is_empty() {
+        Ok(())
+    } else {
+        output::line(json!({ "attempt": part.attempt, "offset": part.offset, "text": text }))
     }
 }

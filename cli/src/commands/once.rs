@@ -19,6 +19,7 @@ const NAME: &str = "once";
 const SETTINGS: Settings = Settings { runner_lease: Duration::from_secs(365 * 86_400), once: true };
 
 #[derive(Args)]
+#[command(mut_arg("unfinished", |unfinished| unfinished.hide(true)))]
 pub struct Once {
     /// A YAML file, or a folder of them. Tasks run under its folder
     path: PathBuf,

@@ -16,6 +16,9 @@ pub struct Which {
     /// A month, a date or a time: 2026-03, 2026-03-01, 2026-03-01T09:00 [default: the latest whose slot has passed]
     #[arg(long, value_parser = moment)]
     period: Option<String>,
+    /// Only what is due, has failed or was cancelled; without --period, in every period
+    #[arg(long)]
+    unfinished: bool,
     /// The scenario [default: base]
     #[arg(long, value_name = "NAME")]
     scenario: Option<String>,
@@ -48,6 +51,7 @@ impl Which {
             tasks,
             period: self.period.unwrap_or_default(),
             scenario: self.scenario.unwrap_or_default(),
+            unfinished: self.unfinished,
             as_of: None,
         }
     }

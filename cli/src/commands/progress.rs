@@ -1,6 +1,6 @@
 //! Waits for a selection to settle, with a progress bar if standard error is a terminal.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -13,6 +13,8 @@ use crate::{
     client::{Client, Retry},
     output,
 };
+
+const NOTE_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Whether to go on waiting for work that no runner can take.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,7 +29,7 @@ pub async fn follow(client: &Client, selection: &Selection, total: u32, runners:
     if !bar.is_hidden() {
         bar.enable_steady_tick(Duration::from_millis(100));
     }
-    let mut retry = Retry::default();
+    let (mut retry, mut next_note) = (Retry::default(), Instant::now());
     let end = loop {
         let watching = async {
             let request = WatchProgressRequest { selection: Some(selection.clone()) };
@@ -40,6 +42,11 @@ pub async fn follow(client: &Client, selection: &Selection, total: u32, runners:
                     return Ok(progress);
                 }
                 show(&bar, total, &progress);
+                // In a CI job's log, a long wait would otherwise look like a hang.
+                if bar.is_hidden() && progress.running == 0 && Instant::now() >= next_note {
+                    output::note(bar.message());
+                    next_note = Instant::now() + NOTE_INTERVAL;
+                }
             }
             Err(Status::unavailable("the server ended the stream early"))
         };
@@ -63,8 +70,7 @@ fn show(bar: &ProgressBar, total: u32, progress: &Progress) {
     let &Progress { waiting, ready, running, failed, ref current, .. } = progress;
     bar.set_position(total.saturating_sub(waiting + ready + running).into());
     let failures = if failed > 0 { format!("{failed} failed, ") } else { String::new() };
-    let (name, need) =
-        current.as_ref().map(|current| (output::instance_name(current), &*current.waiting_for)).unwrap_or_default();
+    let (name, need) = current.as_ref().map(|current| (current.name(), &*current.waiting_for)).unwrap_or_default();
     bar.set_message(match running {
         0 if need.is_empty() => format!("{failures}waiting for a slot to come"),
         0 => format!("{failures}{name} waits for {need}"),

@@ -44,7 +44,7 @@ impl Run {
             (0, 0) => output::line("Nothing to run."),
             (_, 0) => output::line(format_args!("Made {} due.", output::count(made_due, "instance"))),
             (_, already) => output::line(format_args!(
-                "Made {} due; {already} more were due already.",
+                "Made {} due, beside {already} due already.",
                 output::count(made_due, "instance")
             )),
         }?)

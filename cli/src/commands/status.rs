@@ -29,6 +29,10 @@ pub async fn print(client: &Client, selection: &Selection, json: bool) -> anyhow
         output::instances(json, &page.instances, is_first)?;
         token = page.next_page_token;
         if token.is_empty() {
+            if page.others_unfinished > 0 && selection.period.is_empty() && !json {
+                let others = output::count(page.others_unfinished, "unfinished instance");
+                output::note(format_args!("Other periods have {others}: see --unfinished."));
+            }
             return Ok(());
         }
     }

@@ -58,7 +58,8 @@ impl Up {
             claim.write(TOKEN, &suite.admin_token)?;
             let folder = project.as_ref().map_or_else(env::current_dir, |project| Ok(project.folder.clone()))?;
             if let Some(project) = project {
-                apply::print(global.json, &apply::apply(&suite.client, project.graph, &self.consent, None).await?)?;
+                let applied = apply::apply(&suite.client, project.graph, &self.consent, None).await?;
+                apply::print(global.json, &self.consent, &applied)?;
             }
             if self.offer.has_slots() {
                 // The name is the data folder's, so that a restart is known for one and its tasks are retried at once.

@@ -11,6 +11,7 @@ use walkdir::WalkDir;
 use watchpot_model::limits;
 
 use super::yaml::Problem;
+use crate::output;
 
 pub struct Source {
     path: PathBuf,
@@ -35,7 +36,15 @@ pub fn read(path: &Path) -> anyhow::Result<(PathBuf, Vec<Source>)> {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().to_lowercase();
         let stem = name.strip_suffix(".yaml").or_else(|| name.strip_suffix(".yml")).unwrap_or_default();
-        if !entry.file_type().is_dir() && (stem.ends_with(".watchpot") || stem == "watchpot" && entry.depth() == 1) {
+        if entry.file_type().is_dir() {
+            continue;
+        }
+        if stem == "watchpot" && entry.depth() > 1 {
+            output::note(format_args!(
+                "note: {} is not read; below the top, name it *.watchpot.yaml",
+                entry.path().display()
+            ));
+        } else if stem == "watchpot" || stem.ends_with(".watchpot") {
             let dir = entry.path().strip_prefix(path)?.parent().filter(|_| entry.depth() > 1);
             sources.push(Source::read(entry.path(), dir.map(|dir| dir.to_string_lossy().into_owned()))?);
         }
@@ -71,12 +80,6 @@ impl Source {
         let excerpt: String =
             line.chars().skip(skipped).take(2 * CONTEXT).map(|c| if c.is_control() { ' ' } else { c }).collect();
         let (file, indent) = (self.path.display(), at.column as usize - skipped);
-        format!(
-            "{file}:{}:{}: {}\n  | {excerpt}\n  | {:>indent$}",
-            at.line,
-            at.column,
-            crate::output::tame(message),
-            "^"
-        )
+        format!("{file}:{}:{}: {}\n  | {excerpt}\n  | {:>indent$}", at.line, at.column, output::tame(message), "^")
     }
 }

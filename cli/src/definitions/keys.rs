@@ -58,6 +58,9 @@ const KEYS: [(&str, Setter); 34] = [
 
 /// Lays the keys of `node` over `task`, which holds the defaults.
 pub fn read(mut task: Task, node: &Node) -> Read<Task> {
+    if let Value::Text(text) = &node.value {
+        return Err(node.problem(format!("expected the keys of a task, as in {{run: {text:?}}}")));
+    }
     let inherited = task.action.take();
     for (key, value) in node.entries()? {
         let name = key.text()?;

@@ -96,7 +96,7 @@ impl<'a> Node<'a> {
         let text = self.text().unwrap_or_default();
         let mut hint = did_you_mean(text, known.clone());
         let known: Vec<&str> = known.into_iter().collect();
-        if hint.is_empty() && known.len() < 8 {
+        if hint.is_empty() {
             hint = format!("; use one of {}", known.join(", "));
         }
         self.problem(format!("unknown {what} `{text}`{hint}"))

@@ -139,6 +139,31 @@ fn status_pages_through_tasks_and_periods() {
 }
 
 #[test]
+fn unfinished_periods_are_pointed_out_and_can_be_listed_cancelled_and_run_again() {
+    let sandbox =
+        Sandbox::new("tasks: {minutely: {schedule: '* * * * *', handler: noop, end: 2025-12-31, max_parallel: 16}}");
+    let _up = sandbox.up(". --slots 0");
+    sandbox.run("run minutely --period 2025-02").success();
+    assert_contains(&sandbox.run("status").stderr, &["40,320 unfinished instances"]);
+    assert_contains(&sandbox.run("cancel minutely").success(), &["Nothing is due", "40,320 instances due"]);
+    assert_eq!(sandbox.run("status --unfinished --json").json_lines().len(), 40_320);
+    assert_eq!(sandbox.run("cancel minutely --unfinished").success(), "Cancelled 40,320 instances.\n");
+    let _agent = sandbox.agent("");
+    assert_contains(
+        &sandbox.run("run minutely --unfinished --period 2025-02-03 --wait").success(),
+        &["Ran 1,440 instances"],
+    );
+    assert_eq!(sandbox.run("status --unfinished --json").json_lines().len(), 40_320 - 1440);
+}
+
+#[test]
+fn off_a_terminal_a_wait_says_what_it_is_for() {
+    let sandbox = Sandbox::new("tasks: {job: {handler: elsewhere}}");
+    let _up = sandbox.up(".");
+    sandbox.start("run job --wait").await_log("job waits for a runner that can run it");
+}
+
+#[test]
 fn up_keeps_its_token_private_its_folder_to_itself_and_its_port_on_loopback() {
     let sandbox = Sandbox::new("");
     let mut up = sandbox.up("");

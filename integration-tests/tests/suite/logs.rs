@@ -41,7 +41,7 @@ tasks:
 fn follow_waits_for_the_start_prints_as_it_goes_and_outlasts_a_restart_of_the_server() {
     let sandbox = Sandbox::new("tasks: {talker: {run: 'echo one; until test -e go; do sleep 0.01; done; echo two'}}");
     let mut up = sandbox.up(". --slots 0");
-    assert_contains(&sandbox.run("logs talker --follow").failure(1), &["`talker` has not run; it is idle"]);
+    assert_contains(&sandbox.run("logs talker --follow").failure(1), &["talker has not run; it is idle"]);
     sandbox.run("run talker").success();
     let mut follower = sandbox.start("logs talker --follow");
     let _agent = sandbox.agent("");
@@ -53,6 +53,16 @@ fn follow_waits_for_the_start_prints_as_it_goes_and_outlasts_a_restart_of_the_se
     let _up = sandbox.up(&format!("--slots 0 --listen {address}"));
     assert_eq!((follower.wait(), follower.log().as_str()), (Some(0), "one\ntwo\n"));
     assert_eq!(sandbox.status("talker")["attempt"], 1);
+}
+
+#[test]
+fn json_keeps_characters_that_straddle_two_parts() {
+    let sandbox = Sandbox::new("tasks:\n  euros:\n    run: printf '€%.0s' $(seq 400000); printf '\\xe2'");
+    let _up = sandbox.up(".");
+    sandbox.run("run euros --wait").success();
+    let text: String =
+        sandbox.run("logs euros --json").json_lines().iter().map(|part| part["text"].as_str().unwrap()).collect();
+    assert!(text == "€".repeat(400_000) + "\u{fffd}");
 }
 
 #[test]

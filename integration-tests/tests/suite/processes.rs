@@ -37,7 +37,7 @@ fn r3_cancelling_ends_children_in_the_background_and_those_that_ignore_term() {
     let sandbox = Sandbox::new(BROOD);
     let _up = sandbox.up(".");
     let ids = start_brood(&sandbox);
-    assert_contains(&sandbox.run("cancel brood").success(), &["stopping the 1 running"]);
+    assert_contains(&sandbox.run("cancel brood").success(), &["Stopping 1 instance"]);
     sandbox.await_state("brood", "cancelled");
     assert_gone(&ids);
 }
@@ -53,9 +53,9 @@ fn what_a_successful_command_leaves_behind_is_ended_before_it_counts() {
 }
 
 #[test]
-fn a_stopped_task_has_its_grace_to_clean_up() {
+fn a_cancelled_task_has_its_grace_to_clean_up_even_if_it_was_suspended() {
     let sandbox = Sandbox::new(
-        r#"tasks: {tidy: {run: 'trap "echo tidied; exit" TERM; echo >> began; sleep 600 & wait', kill_grace: 10m}}"#,
+        r#"tasks: {tidy: {run: 'trap "echo tidied; exit" TERM; (until ps -o stat= -p $$ | grep -q T; do :; done; echo >> began) & kill -STOP $$', kill_grace: 10m}}"#,
     );
     let _up = sandbox.up(".");
     sandbox.run("run tidy").success();

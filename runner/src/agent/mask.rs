@@ -15,7 +15,10 @@ pub struct Mask {
 
 impl Mask {
     pub fn new<'a>(secrets: impl Iterator<Item = &'a str>) -> Mask {
-        let secrets = secrets.map(str::trim).filter(|secret| !secret.is_empty()).map(Vec::from).collect();
+        // The lines of a key are printed apart, or joined by spaces, as readily as together. Short ones are punctuation.
+        let with_lines = |secret: &'a str| secret.lines().filter(|line| line.trim().len() >= 6).chain([secret]);
+        let secrets =
+            secrets.flat_map(with_lines).map(str::trim).filter(|secret| !secret.is_empty()).map(Vec::from).collect();
         Mask { secrets, held: Vec::new(), covered: 0 }
     }
 
@@ -79,6 +82,14 @@ mod tests {
     #[test]
     fn overlapping_secrets_leave_nothing_of_either() {
         assert_eq!(Mask::new(["abc", "bcde"].into_iter()).apply(b"x abcde ab abc"), b"x *** ab ***");
+    }
+
+    #[test]
+    fn each_line_of_a_secret_is_masked_by_itself() {
+        assert_eq!(
+            Mask::new(["{\nfirst-line\nsecond-line\n}"].into_iter()).apply(b"{ first-line second-line }"),
+            b"{ *** *** }"
+        );
     }
 
     proptest! {

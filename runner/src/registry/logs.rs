@@ -34,7 +34,7 @@ impl LogService for Registry {
                 tokio::time::sleep(FOLLOW_INTERVAL).await;
                 instance = registry.instance(&namespace, &query).await?;
             }
-            let never_ran = || ErrorReason::NoSuchAttempt.status(format!("`{}` has not run; it is {}", instance.task, instance.state()));
+            let never_ran = || ErrorReason::NoSuchAttempt.status(format!("{} has not run; it is {}", instance.name(), instance.state()));
             let log = Log { namespace: namespace.clone(), attempt: instance.attempt_id().ok_or_else(never_ran)? };
             query.attempt = log.attempt.number;
             if tail_bytes > 0 {

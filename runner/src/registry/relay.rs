@@ -98,5 +98,8 @@ fn bound(report: &mut v1::Report) {
         report.outputs.clear();
         report.error = crate::outputs_too_large();
     }
+    if report.error.is_empty() && report.outcome() != Outcome::Succeeded {
+        report.error = format!("its runner reported it as {}", report.outcome());
+    }
     report.error.truncate(report.error.floor_char_boundary(limits::ERROR));
 }

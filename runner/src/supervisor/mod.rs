@@ -154,6 +154,8 @@ impl Supervisor {
             } else if now >= at.term {
                 if at.kill == Duration::MAX {
                     tree::signal_descendants(command, Signal::TERM);
+                    // A stopped process would not see it.
+                    tree::signal_descendants(command, Signal::CONT);
                     at.kill = now + grace;
                 }
                 at.term = Duration::MAX;

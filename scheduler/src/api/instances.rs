@@ -73,7 +73,8 @@ impl InstanceService for Api {
         let selection = Selection::new(request.selection)?;
         let cancelled = leader.write(id, move |engine| {
             let count = engine.cancel(&selection.targets(engine)?);
-            Ok(v1::CancelResponse { cancelled: count.cancelled as u32, stopping: count.stopping as u32 })
+            let others_due = selection.others(engine)?.filter(|state| state.is_due()).count() as u32;
+            Ok(v1::CancelResponse { cancelled: count.cancelled as u32, stopping: count.stopping as u32, others_due })
         });
         cancelled.await.map(Response::new)
     }
@@ -84,7 +85,8 @@ impl InstanceService for Api {
     ) -> Result<Response<v1::ListInstancesResponse>, Status> {
         let (leader, request) = self.leadership.admit(request)?;
         let size = request.page_size;
-        let (mut listed, beyond) = leader.read(move |leader| list(&leader.engine, request)).await?;
+        let Listed { instances: mut listed, next_token, others_unfinished } =
+            leader.read(move |leader| list(&leader.engine, request)).await?;
 
         let keys: Vec<Key> =
             listed.iter().filter(|(_, instance)| has_left_memory(instance)).map(|&(key, _)| key).collect();
@@ -96,7 +98,7 @@ impl InstanceService for Api {
         }
         // The outputs that came from the store may have overfilled the page.
         let mut page = Page::new(size);
-        page.next_token = beyond;
+        page.next_token = next_token;
         listed.truncate(
             listed
                 .iter()
@@ -104,7 +106,7 @@ impl InstanceService for Api {
                 .count(),
         );
         let instances = listed.into_iter().map(|(_, instance)| instance).collect();
-        Ok(Response::new(v1::ListInstancesResponse { instances, next_page_token: page.next_token }))
+        Ok(Response::new(v1::ListInstancesResponse { instances, next_page_token: page.next_token, others_unfinished }))
     }
 
     async fn get_instance(
@@ -136,8 +138,15 @@ fn has_left_memory(instance: &v1::Instance) -> bool {
     instance.period.is_some() && instance.state() == v1::State::Succeeded
 }
 
-/// One page as the engine knows it, and the token of the next.
-fn list(engine: &Engine, request: v1::ListInstancesRequest) -> Result<(Vec<(Key, v1::Instance)>, String), Status> {
+/// One page as the engine knows it.
+#[derive(Default)]
+struct Listed {
+    instances: Vec<(Key, v1::Instance)>,
+    next_token: String,
+    others_unfinished: u32,
+}
+
+fn list(engine: &Engine, request: v1::ListInstancesRequest) -> Result<Listed, Status> {
     let mut selection = request.selection.unwrap_or_default();
     let everything = selection.tasks.is_empty();
     if everything {
@@ -149,13 +158,14 @@ fn list(engine: &Engine, request: v1::ListInstancesRequest) -> Result<(Vec<(Key,
     }
     let ((first, start), mut page) = (page::start(engine.graph(), &request.page_token)?, Page::new(request.page_size));
     let resume = |(position, Target { task, span }): (usize, Target)| {
-        let within = position == first && span.overlaps(Period::instant(start.min(span.end)));
-        Target { task, span: if within { Period { start, ..span } } else { span } }
+        let span = if position == first { Period { start: start.max(span.start), ..span } } else { span };
+        (!span.is_empty()).then_some(Target { task, span })
     };
-    let listed = (selection.targets_from(engine, first)?.map(resume))
+    let instances = (selection.targets_from(engine, first)?.filter_map(resume))
         .flat_map(|target| engine.instances(target))
         .map(|key| (key, wire::instance(engine, key)))
         .take_while(|(key, instance)| page.admits(instance, || page::token(&instance.task, key.start)))
         .collect();
-    Ok((listed, page.next_token))
+    let others_unfinished = if page.next_token.is_empty() { selection.others(engine)?.count() as u32 } else { 0 };
+    Ok(Listed { instances, next_token: page.next_token, others_unfinished })
 }

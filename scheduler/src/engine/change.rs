@@ -1,5 +1,7 @@
 //! A change reaches down through the tasks that have no schedule. It reruns no finished period.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashSet;
 use watchpot_model::Period;
 
@@ -16,6 +18,18 @@ impl Engine {
         }
     }
 
+    /// A child that has no schedule, and accepted the failure of one of these tasks, is out of date now that it is
+    /// being tried again. Returns whether there was any.
+    pub(super) fn outdate_children(&mut self, retried: Vec<TaskId>) -> bool {
+        let parents: BTreeSet<usize> = retried.into_iter().map(|task| self.tracks[task].position).collect();
+        let children: BTreeSet<usize> = parents.into_iter().flat_map(|parent| self.graph().children(parent)).collect();
+        let is_outdated = |&child: &TaskId| {
+            matches!(self.state(Key::unscheduled(child)), State::Running | State::Succeeded)
+                && self.first_blocker(child, Period::UNSCHEDULED, None).is_some()
+        };
+        !self.outdate(children.into_iter().map(|child| self.id(child)).filter(is_outdated).collect()).is_empty()
+    }
+
     /// Takes away the result of each of these tasks that has no schedule, and of what depends on it.
     /// What is due stays due, and asks for its parents again. Returns the tasks reached.
     pub(super) fn outdate(&mut self, mut tasks: Vec<TaskId>) -> Vec<TaskId> {
@@ -26,6 +40,7 @@ impl Engine {
             match self.tracks[task].state(key.start) {
                 State::Idle => {}
                 State::Waiting | State::Ready => self.wait_afresh(key),
+                State::Running if self.tracks[key].is_to_run_again() => {}
                 _ => self.make_idle(key),
             }
         }

@@ -166,6 +166,10 @@ impl Instance {
         }
     }
 
+    pub(super) fn is_to_run_again(&self) -> bool {
+        self.running_attempt().is_some_and(|attempt| attempt.afterwards == Afterwards::RunAgain)
+    }
+
     pub(super) fn running_attempt(&self) -> Option<&Attempt> {
         self.attempt.as_deref().filter(|_| self.state == State::Running)
     }

@@ -37,10 +37,19 @@ impl Engine {
         }
         // Ready instances start in the order in which they were woken: that of the definitions, oldest first.
         due.sort_by_key(|&(task, period)| (self.tracks[task].position, period));
+        let failed = |&&(task, period): &&(TaskId, Period)| self.state(Key::new(task, period)).is_failure();
+        let retried: Vec<TaskId> = due.iter().filter(failed).map(|&(task, _)| task).collect();
         for &(task, period) in &due {
             self.make_due(task, period);
         }
-        Ok(Needed { made_due: due.len(), unfinished })
+        let mut needed = Needed { made_due: due.len(), unfinished };
+        // What has just lost its result may be among the targets, or their ancestors.
+        if self.outdate_children(retried)
+            && let Ok(more) = self.need(targets)
+        {
+            needed = Needed { made_due: (needed.made_due + more.made_due).min(more.unfinished), ..more };
+        }
+        Ok(needed)
     }
 
     fn find_work(&self, targets: &[Target]) -> Result<Work, TooMany> {

@@ -38,6 +38,14 @@ impl Engine {
         self.tracks[task].periods(span).map(move |period| Key::new(task, period))
     }
 
+    /// The instances of `task` within `span` that are due, have failed or were cancelled.
+    pub fn unfinished(&self, task: TaskId, span: Period) -> impl Iterator<Item = (Target, State)> {
+        let track = &self.tracks[task];
+        let own = track.instances_in(if track.is_scheduled() { span } else { Period::UNSCHEDULED });
+        let unfinished = own.filter(|instance| instance.state.is_due() || instance.state.is_failure());
+        unfinished.map(move |instance| (Target { task, span: instance.period }, instance.state))
+    }
+
     /// When an instance of a scheduled task becomes due.
     pub fn slot(&self, key: Key) -> Option<Time> {
         let calendar = &self.tracks[key.task].timeline()?.calendar;

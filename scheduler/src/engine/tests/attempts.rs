@@ -90,6 +90,20 @@ fn a_failure_blocks_its_descendants_unless_they_allow_it() {
 }
 
 #[test]
+fn what_accepted_a_failure_is_not_fresh_once_that_is_tried_again() {
+    let notify =
+        Task { after: vec![edge("flaky", Reach { allow_failure: true, ..Reach::default() })], ..task("notify", &[]) };
+    for (again, state) in [("flaky", State::Idle), ("*", State::Waiting)] {
+        let mut sim = Simulation::new(NOW, 4, [task("flaky", &[]), notify.clone()]);
+        sim.run("notify");
+        sim.end("flaky", Failed);
+        sim.end("notify", Succeeded);
+        sim.run(again);
+        assert_eq!(sim.state("notify"), state);
+    }
+}
+
+#[test]
 fn r1_a_runner_that_dies_before_starting_frees_its_slot_and_pool_and_costs_no_retry() {
     let pooled = |name| Task { pool: Some("one".into()), ..task(name, &[]) };
     let mut sim = Simulation::new(NOW, 1, []);

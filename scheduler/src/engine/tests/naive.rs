@@ -32,6 +32,7 @@ struct Facts {
     awaits_retry: bool,
     cancelling: bool,
     again: bool,
+    outdated: bool,
 }
 
 struct Model {
@@ -110,25 +111,28 @@ impl Model {
         self.facts.keys().copied().filter(|&id| self.state(id) == state).collect()
     }
 
-    fn can_start(&self, id: Id) -> bool {
-        let accepted = |(parent, reach): (Id, Reach)| match self.state(parent) {
+    fn has_parents(&self, id: Id) -> bool {
+        self.parents(id).into_iter().all(|(parent, reach)| match self.state(parent) {
             State::Succeeded | State::Skipped => true,
             State::Failed | State::Cancelled => reach.allow_failure,
             State::Idle => reach.lag > 0 && self.has_had_slot(parent),
             _ => false,
-        };
+        })
+    }
+
+    fn can_start(&self, id: Id) -> bool {
         let running = self.in_state(State::Running);
         let pooled = |&&(task, _): &&Id| self.tasks[task].pool.is_some();
         self.state(id) == State::Waiting
             && !self.facts[&id].awaits_retry
             && running.iter().filter(|other| other.0 == id.0).count() < self.tasks[id.0].max_parallel() as usize
             && (!pooled(&&id) || running.iter().filter(pooled).count() < POOL as usize)
-            && self.parents(id).into_iter().all(accepted)
+            && self.has_parents(id)
     }
 
     fn make_due(&mut self, id: Id) {
         match self.facts.get_mut(&id) {
-            Some(facts) if facts.state == Some(State::Running) => facts.again = true,
+            Some(facts) if facts.state == Some(State::Running) => (facts.again, facts.outdated) = (true, false),
             _ => {
                 let facts = self.set(id, State::Waiting);
                 (facts.failures, facts.losses, facts.awaits_retry) = (0, 0, false);
@@ -163,8 +167,15 @@ impl Model {
                 changed.insert(self.tasks[task].name.to_string());
             }
         }
-        while let Some((idle, _)) = (self.in_state(State::Waiting).into_iter().flat_map(|id| self.parents(id)))
-            .find(|&(parent, _)| parent.1 == Period::UNSCHEDULED && self.state(parent) == State::Idle)
+    }
+
+    fn need_idle_parents(&mut self) {
+        while let Some((idle, _)) = (self
+            .in_state(State::Waiting)
+            .into_iter()
+            .filter(|id| !self.facts[id].awaits_retry)
+            .flat_map(|id| self.parents(id)))
+        .find(|&(parent, _)| parent.1 == Period::UNSCHEDULED && self.state(parent) == State::Idle)
         {
             self.make_due(idle);
         }
@@ -172,15 +183,17 @@ impl Model {
 
     fn run(&mut self, target: Id) {
         let mut wanted = BTreeSet::from_iter(self.has_had_slot(target).then_some(target));
+        let mut retried = BTreeSet::new();
         for task in (0..self.tasks.len()).rev() {
             let own = wanted.iter().copied().filter(|&id| id.0 == task && !self.state(id).is_done());
             let (missing, known): (Vec<Id>, Vec<Id>) =
                 own.partition(|&id| self.state(id) == State::Idle && self.has_had_slot(id));
             let mut followed = self.make_missing_due(missing);
             for id in known {
-                let Facts { cancelling, again, .. } = self.facts.get(&id).copied().unwrap_or_default();
+                let Facts { cancelling, again, outdated, .. } = self.facts.get(&id).copied().unwrap_or_default();
+                retried.extend(self.state(id).is_failure().then(|| self.tasks[task].name.to_string()));
                 match self.state(id) {
-                    State::Running if !cancelling && !again => continue,
+                    State::Running if !cancelling && !again && !outdated => continue,
                     State::Running | State::Failed | State::Cancelled => self.make_due(id),
                     _ => {}
                 }
@@ -194,6 +207,29 @@ impl Model {
                     .map(|(id, _)| id),
             );
         }
+        if self.outdate_below(&retried) {
+            self.run(target);
+        }
+    }
+
+    fn outdate_below(&mut self, retried: &BTreeSet<String>) -> bool {
+        let (mut outdated, before) = (BTreeSet::new(), self.facts.clone());
+        let unchanged = Model { tasks: self.tasks.clone(), now: self.now, facts: before };
+        for (task, definition) in unchanged.tasks.iter().enumerate().filter(|(_, task)| task.schedule.is_none()) {
+            let (id, is_below) = ((task, Period::UNSCHEDULED), |set: &BTreeSet<_>| {
+                definition.after.iter().any(|parent| set.contains(&parent.task))
+            });
+            let has_read = matches!(self.state(id), State::Running | State::Succeeded);
+            if is_below(&outdated) || is_below(retried) && has_read && !unchanged.has_parents(id) {
+                outdated.insert(definition.name.to_string());
+                match self.state(id) {
+                    State::Waiting | State::Idle => {}
+                    State::Running => self.set(id, State::Running).outdated = !self.facts[&id].again,
+                    _ => _ = self.set(id, State::Idle),
+                }
+            }
+        }
+        !outdated.is_empty()
     }
 
     fn cancel(&mut self, id: Id) {
@@ -201,7 +237,7 @@ impl Model {
             State::Waiting => _ = self.set(id, State::Cancelled),
             State::Running => {
                 let facts = self.set(id, State::Running);
-                (facts.cancelling, facts.again) = (true, false);
+                (facts.cancelling, facts.again, facts.outdated) = (true, false, false);
             }
             _ => {}
         }
@@ -214,6 +250,7 @@ impl Model {
         facts.failures += u32::from(outcome == Outcome::Failed);
         facts.losses += u32::from(outcome == Outcome::Lost);
         match outcome {
+            _ if std::mem::take(&mut facts.outdated) => facts.state = Some(State::Idle),
             _ if again => self.make_due(id),
             _ if cancelling => facts.state = Some(State::Cancelled),
             Outcome::Succeeded => facts.state = Some(State::Succeeded),
@@ -313,6 +350,7 @@ fn step(random: &mut fastrand::Rng, sim: &mut Simulation, model: &mut Model) {
 
 /// The engine chooses among what may start, so its choices are checked and then copied to the model.
 fn compare(sim: &mut Simulation, model: &mut Model) {
+    model.need_idle_parents();
     let key = |(task, period): Id| Key::new(sim.engine.id(task), period);
     for id in model.in_state(State::Waiting).into_iter().filter(|&id| sim.engine.state(key(id)) == State::Skipped) {
         let is_overtaken = model.in_state(State::Waiting).iter().any(|other| other.0 == id.0 && other.1 > id.1);
