@@ -19,6 +19,8 @@ use crate::{Reported, client::Client, output};
 
 /// A longer table would push the summary's context off the screen.
 const TABLE_ROWS: u32 = 40;
+/// A table waits until the run's history has been folded, which after a larger one would be felt.
+const TABLE_AFTER: u32 = 10_000;
 
 #[derive(Args)]
 pub struct Run {
@@ -65,7 +67,7 @@ pub async fn run_and_wait(
 
     if json {
         status::print(client, &selection, true).await?;
-    } else {
+    } else if unfinished <= TABLE_AFTER {
         let page = status::page(client, &selection, TABLE_ROWS, String::new()).await?;
         if page.next_page_token.is_empty() {
             output::instances(false, &page.instances, true)?;

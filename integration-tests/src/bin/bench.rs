@@ -87,10 +87,11 @@ impl Workload {
         }
     }
 
+    /// Milliseconds a hop for a chain, and otherwise tasks a second.
     fn rate(self, size: usize, time: Duration) -> String {
         match self {
-            Workload::Chain => format!("{:.2} ms a hop", time.as_secs_f64() * 1000.0 / size as f64),
-            _ => format!("{:.0} tasks/s", size as f64 / time.as_secs_f64()),
+            Workload::Chain => format!("{:.2}", time.as_secs_f64() * 1000.0 / size as f64),
+            _ => format!("{:.0}", size as f64 / time.as_secs_f64()),
         }
     }
 }
@@ -142,9 +143,8 @@ fn name(value: impl ValueEnum) -> String {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), tonic::Status> {
     let options = Options::parse();
-    println!(
-        "| workload | tasks | layout | slots | with the apply | from `run` | slowest and fastest, with the apply |"
-    );
+    println!("`chain` is in milliseconds a hop, and the others are in tasks a second.\n");
+    println!("| workload | tasks | layout | slots | with the apply | from `run` | slowest to fastest |");
     println!("|---|--:|---|--:|--:|--:|--:|");
     for &workload in &options.workload {
         let size = options.size.unwrap_or(workload.size());
@@ -163,7 +163,9 @@ async fn main() -> Result<(), tonic::Status> {
                     [whole[middle], from_run[middle], whole[whole.len() - 1], whole[0]]
                         .map(|time| workload.rate(size, time));
                 let (workload, layout) = (name(workload), name(layout));
-                println!("| {workload} | {size} | {layout} | {slots} | {whole} | {from_run} | {slowest}, {fastest} |");
+                println!(
+                    "| {workload} | {size} | {layout} | {slots} | {whole} | {from_run} | {slowest} to {fastest} |"
+                );
             }
         }
     }

@@ -53,7 +53,7 @@ fn sigkill_of_up_loses_nothing_leaves_nothing_and_repeats_only_what_was_in_fligh
 
 const GATED: &str = r#"
 tasks:
-  long: {run: 'echo long >> ran; until test -e go; do sleep 0.01; done; echo done'}
+  long: {run: 'echo began; echo long >> ran; until test -e go; do sleep 0.01; done; echo done'}
   child: {run: echo child >> ran, after: long}
   probe: {handler: noop}
 "#;
@@ -74,6 +74,7 @@ fn losing_every_service_and_its_connections_disturbs_no_running_task_and_no_wait
     let mut waiting = sandbox.start("run child probe --wait");
     sandbox.await_state("probe", "succeeded");
     let mut following = sandbox.start("logs long --follow");
+    following.await_log("began");
 
     let (gateway, registry) = (sandbox.address(), cluster.registry.await_log("serving on "));
     [&mut cluster.scheduler, &mut cluster.registry, &mut cluster.gateway].into_iter().for_each(Process::kill);
@@ -83,7 +84,7 @@ fn losing_every_service_and_its_connections_disturbs_no_running_task_and_no_wait
     let _scheduler = sandbox.serve(&cluster.database, "scheduler");
 
     assert_eq!(waiting.wait(), Some(0));
-    assert_eq!((following.wait(), following.log().as_str()), (Some(0), "done\n"));
+    assert_eq!((following.wait(), following.log().as_str()), (Some(0), "began\ndone\n"));
     assert_eq!(sandbox.lines("ran"), ["long", "child"]);
 }
 
