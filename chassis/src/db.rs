@@ -116,7 +116,11 @@ pub fn unavailable(error: impl std::fmt::Display) -> Status {
 fn pool<D: sqlx::Database>(connections: u32) -> PoolOptions<D> {
     PoolOptions::new()
         .max_connections(connections)
+        // After a restart of the database every pooled connection is dead. Pinging a busy one would slow each commit.
         .test_before_acquire(false)
+        .before_acquire(|connection: &mut D::Connection, used| {
+            Box::pin(async move { Ok(used.idle_for < Duration::from_millis(200) || connection.ping().await.is_ok()) })
+        })
         .acquire_timeout(Duration::from_secs(10))
         .acquire_slow_threshold(Duration::from_secs(60))
 }

@@ -125,7 +125,6 @@ pub enum Afterwards {
 
 impl Key {
     pub const FIRST: Key = Key { task: TaskId(0), start: Time(i64::MIN) };
-    pub const LAST: Key = Key { task: TaskId(u32::MAX), start: Time(i64::MAX) };
 
     pub fn new(task: TaskId, period: Period) -> Key {
         Key { task, start: period.start }
@@ -164,6 +163,12 @@ impl Instance {
             ticket: 0,
             dirty: false,
         }
+    }
+
+    pub(super) fn will_keep_its_result(&self) -> bool {
+        let counts =
+            |attempt: &Attempt| attempt.stop != Some(Stop::Cancelled) && attempt.afterwards == Afterwards::TakeResult;
+        self.running_attempt().is_some_and(counts)
     }
 
     pub(super) fn is_to_run_again(&self) -> bool {

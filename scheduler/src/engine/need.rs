@@ -4,11 +4,7 @@ use std::collections::BTreeMap;
 
 use watchpot_model::{CatchUp, Period, Reach, limits};
 
-use super::{
-    Engine, Key, State, Target, TaskId,
-    instance::{Afterwards, Stop},
-    walk::Walk,
-};
+use super::{Engine, Key, State, Target, TaskId, walk::Walk};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Needed {
@@ -21,9 +17,17 @@ pub struct Needed {
 #[error("this involves more than {} unfinished instances; name fewer tasks or periods", limits::INSTANCES_PER_CALL)]
 pub struct TooMany;
 
-/// Worked out in full before anything changes, so that a refusal changes nothing.
+/// Works out all that a run needs before anything changes, so that a refusal changes nothing.
+struct Search<'a> {
+    engine: &'a Engine,
+    walk: Walk<'a>,
+    /// The missing periods of tasks with `catch_up: latest`, by position. Only the newest of each will run.
+    undecided: BTreeMap<usize, Vec<Period>>,
+    found: Found,
+}
+
 #[derive(Default)]
-struct Work {
+struct Found {
     due: Vec<(TaskId, Period)>,
     skipped: Vec<Target>,
     unfinished: usize,
@@ -31,15 +35,21 @@ struct Work {
 
 impl Engine {
     pub fn need(&mut self, targets: &[Target]) -> Result<Needed, TooMany> {
-        let Work { mut due, skipped, unfinished } = self.find_work(targets)?;
+        let search = Search {
+            engine: self,
+            walk: Walk::new(self, targets),
+            undecided: BTreeMap::new(),
+            found: Found::default(),
+        };
+        let Found { mut due, skipped, unfinished } = search.run()?;
         for Target { task, span } in skipped {
             self.skip(task, span);
         }
         // Ready instances start in the order in which they were woken: that of the definitions, oldest first.
         due.sort_by_key(|&(task, period)| (self.tracks[task].position, period));
-        let failed = |&&(task, period): &&(TaskId, Period)| self.state(Key::new(task, period)).is_failure();
-        let retried: Vec<TaskId> = due.iter().filter(failed).map(|&(task, _)| task).collect();
+        let mut retried = Vec::new();
         for &(task, period) in &due {
+            retried.extend(self.state(Key::new(task, period)).is_failure().then_some(task));
             self.make_due(task, period);
         }
         let mut needed = Needed { made_due: due.len(), unfinished };
@@ -51,54 +61,62 @@ impl Engine {
         }
         Ok(needed)
     }
+}
 
-    fn find_work(&self, targets: &[Target]) -> Result<Work, TooMany> {
-        let (mut walk, mut work) = (Walk::new(self, targets), Work::default());
-        // With `catch_up: latest` only the newest missing period runs, so such tasks are decided when the rest of the
-        // walk has asked for all that it will: the last defined first, as it is likeliest to need the others.
-        let mut undecided: BTreeMap<usize, Vec<Period>> = BTreeMap::new();
+impl Search<'_> {
+    fn run(mut self) -> Result<Found, TooMany> {
         loop {
-            while let Some(Target { task, span }) = walk.pop() {
-                let track = &self.tracks[task];
-                if self.task(task).catch_up == CatchUp::All {
-                    track.periods(span).try_for_each(|period| self.visit(task, period, &mut walk, &mut work))?;
-                    continue;
-                }
-                let horizon = self.horizon(task).clamp(span.start, span.end);
-                undecided.entry(track.position).or_default().extend(track.missing(Period { end: horizon, ..span }));
-                let known =
-                    track.instances_in(Period { end: horizon, ..span }).filter(|known| known.state != State::Idle);
-                (known.map(|instance| instance.period).chain(track.periods(Period { start: horizon, ..span })))
-                    .try_for_each(|period| self.visit(task, period, &mut walk, &mut work))?;
+            while let Some(target) = self.walk.pop() {
+                self.meet(target)?;
             }
-            let Some((position, mut missing)) = undecided.pop_last() else { return Ok(work) };
-            let task = self.id(position);
-            if let (Some(last), Some(timeline)) = (missing.iter_mut().max(), self.tracks[task].timeline()) {
-                let newest = timeline.calendar.ending(last.end);
-                last.end = newest.start;
-                self.visit(task, newest, &mut walk, &mut work)?;
-            }
-            work.skipped.extend(missing.into_iter().filter(|span| !span.is_empty()).map(|span| Target { task, span }));
+            // The last defined is the likeliest to need the others, so it is decided first.
+            let Some((position, missing)) = self.undecided.pop_last() else { return Ok(self.found) };
+            self.keep_newest(self.engine.id(position), missing)?;
         }
     }
 
-    fn visit(&self, task: TaskId, period: Period, walk: &mut Walk, work: &mut Work) -> Result<(), TooMany> {
-        work.unfinished += 1;
-        if work.unfinished > limits::INSTANCES_PER_CALL {
+    fn meet(&mut self, Target { task, span }: Target) -> Result<(), TooMany> {
+        let track = &self.engine.tracks[task];
+        if self.engine.task(task).catch_up == CatchUp::All {
+            return track.periods(span).try_for_each(|period| self.visit(task, period));
+        }
+        let horizon = self.engine.horizon(task).clamp(span.start, span.end);
+        let (past, future) = (Period { end: horizon, ..span }, Period { start: horizon, ..span });
+        self.undecided.entry(track.position).or_default().extend(track.missing(past));
+        let known = track.instances_in(past).filter(|instance| instance.state != State::Idle);
+        known
+            .map(|instance| instance.period)
+            .chain(track.periods(future))
+            .try_for_each(|period| self.visit(task, period))
+    }
+
+    fn keep_newest(&mut self, task: TaskId, mut missing: Vec<Period>) -> Result<(), TooMany> {
+        if let (Some(last), Some(timeline)) = (missing.iter_mut().max(), self.engine.tracks[task].timeline()) {
+            let newest = timeline.calendar.ending(last.end);
+            last.end = newest.start;
+            self.visit(task, newest)?;
+        }
+        self.found
+            .skipped
+            .extend(missing.into_iter().filter(|span| !span.is_empty()).map(|span| Target { task, span }));
+        Ok(())
+    }
+
+    fn visit(&mut self, task: TaskId, period: Period) -> Result<(), TooMany> {
+        self.found.unfinished += 1;
+        if self.found.unfinished > limits::INSTANCES_PER_CALL {
             return Err(TooMany);
         }
-        let instance = self.tracks.instance(Key::new(task, period));
-        match instance.and_then(|instance| instance.running_attempt()) {
-            Some(attempt) if attempt.stop != Some(Stop::Cancelled) && attempt.afterwards == Afterwards::TakeResult => {
-                return Ok(());
-            }
-            Some(_) => work.due.push((task, period)),
-            None if instance.is_some_and(|instance| instance.state.is_due()) || period.start >= self.horizon(task) => {}
-            None => work.due.push((task, period)),
+        let key = Key::new(task, period);
+        match self.engine.state(key) {
+            State::Running if self.engine.tracks[key].will_keep_its_result() => return Ok(()),
+            State::Waiting | State::Ready => {}
+            State::Idle if self.engine.awaits_slot(key) => {}
+            _ => self.found.due.push((task, period)),
         }
         // A lag never makes anything due. A failure is retried even where the child would allow it.
-        for edge in self.edges(task).iter().filter(|edge| !edge.is_lagged()) {
-            walk.push_parent(task, period, edge, Reach::default());
+        for edge in self.engine.edges(task).iter().filter(|edge| !edge.is_lagged()) {
+            self.walk.push_parent(task, period, edge, Reach::default());
         }
         Ok(())
     }
