@@ -23,7 +23,10 @@ pub fn init_logging(default: &str) {
     use std::io::{IsTerminal, stderr};
     let filter = EnvFilter::try_from_env("WATCHPOT_LOG").unwrap_or_else(|_| EnvFilter::new(default));
     let coloured = stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr).with_ansi(coloured).with_target(false).init();
+    let format =
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr).with_ansi(coloured).with_target(false);
+    // Complaining on standard error that it has closed would panic whichever task logged.
+    format.log_internal_errors(false).init();
 }
 
 /// 128 random bits, in hexadecimal.

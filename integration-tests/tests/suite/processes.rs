@@ -159,6 +159,18 @@ fn term_makes_up_stop_its_tasks_and_the_next_start_runs_them_again() {
 }
 
 #[test]
+fn up_works_on_when_nobody_reads_its_log() {
+    let sandbox = Sandbox::new("tasks: {job: {handler: noop}}");
+    let mut command = std::process::Command::new("bash");
+    command
+        .args(["-c", r#"exec 2> >(true); wait $!; exec "$0" up . --listen 127.0.0.1:0"#])
+        .arg(sandbox.command("").get_program());
+    let _up = sandbox.start_command(command.current_dir(sandbox.path()));
+    sandbox.await_lines(".watchpot/address", 1);
+    sandbox.run("run job --wait").success();
+}
+
+#[test]
 fn interrupting_once_leaves_no_process_and_no_file() {
     let sandbox = Sandbox::new(BROOD);
     sandbox.write("tmp/.keep", "");
