@@ -142,9 +142,16 @@ impl Engine {
     /// Returns an instance to idle, at once or when its attempt has ended.
     pub(super) fn make_idle(&mut self, key: Key) {
         if self.tracks[key].state == State::Running {
-            self.after_attempt(key, Afterwards::GoIdle);
-        } else {
-            self.leave_line(key, State::Idle);
+            return self.after_attempt(key, Afterwards::GoIdle);
+        }
+        if self.leave_line(key, State::Idle) == Period::UNSCHEDULED {
+            // Children that had found it done are not watching it, and must ask for it again.
+            let children = self.graph().children(self.tracks[key.task].position).map(|child| self.id(child));
+            let instances = children.flat_map(|child| self.unfinished(child, Period::ALL_TIME));
+            let waiting = instances.filter(|(_, state)| matches!(state, State::Waiting | State::Ready));
+            for child in waiting.map(|(child, _)| Key::new(child.task, child.span)).collect::<Vec<_>>() {
+                self.wait_afresh(child);
+            }
         }
     }
 

@@ -104,6 +104,22 @@ fn what_accepted_a_failure_is_not_fresh_once_that_is_tried_again() {
 }
 
 #[test]
+fn a_waiting_child_asks_again_for_a_parent_that_has_lost_its_result() {
+    let notify =
+        Task { after: vec![edge("flaky", Reach { allow_failure: true, ..Reach::default() })], ..task("notify", &[]) };
+    let mut sim = Simulation::new(
+        NOW,
+        4,
+        [task("flaky", &[]), notify, task("slow", &[]), scheduled("child", "@daily", &["notify", "slow"])],
+    );
+    sim.run("child");
+    sim.end("flaky", Failed);
+    sim.end("notify", Succeeded);
+    sim.run("flaky");
+    assert_eq!(sim.state("notify"), State::Waiting);
+}
+
+#[test]
 fn r1_a_runner_that_dies_before_starting_frees_its_slot_and_pool_and_costs_no_retry() {
     let pooled = |name| Task { pool: Some("one".into()), ..task(name, &[]) };
     let mut sim = Simulation::new(NOW, 1, []);
