@@ -23,7 +23,7 @@ pub fn note(text: impl Display) {
 
 pub fn error(json: bool, message: &str, status: Option<&Status>) {
     if json {
-        let reason = status.and_then(reason).map(|reason| reason.as_str_name().trim_start_matches("ERROR_REASON_"));
+        let reason = status.and_then(reason).map(v1::ErrorReason::name);
         note(json!({ "error": message, "reason": reason }));
     } else {
         note(format_args!("error: {message}"));

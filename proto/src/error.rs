@@ -13,6 +13,11 @@ const PREFIX: &str = "ERROR_REASON_";
 const MESSAGE_BYTES: usize = 1000;
 
 impl ErrorReason {
+    /// As it travels in an `ErrorInfo`: `NO_SUCH_TASK`.
+    pub fn name(self) -> &'static str {
+        &self.as_str_name()[PREFIX.len()..]
+    }
+
     pub fn status(self, message: impl ToString) -> Status {
         self.status_with(message.to_string(), ErrorDetails::new())
     }
@@ -33,7 +38,7 @@ impl ErrorReason {
     }
 
     fn status_with(self, message: String, mut details: ErrorDetails) -> Status {
-        details.set_error_info(&self.as_str_name()[PREFIX.len()..], "watchpot", HashMap::new());
+        details.set_error_info(self.name(), "watchpot", HashMap::new());
         Status::with_error_details(self.code(), shorten(message, MESSAGE_BYTES), details)
     }
 

@@ -28,16 +28,22 @@ struct Bounds {
 }
 
 pub async fn file(server: &Peer, assignment: &mut Assignment) -> Result<Vec<u8>, String> {
-    let mut entries: Vec<Entry> = mem::take(&mut assignment.inputs).into_iter().map(entry).collect();
+    let entries = if assignment.fetch_inputs {
+        fetch_patiently(server, assignment.attempt).await?
+    } else {
+        mem::take(&mut assignment.inputs).into_iter().map(entry).collect()
+    };
+    Ok(serde_json::to_vec(&entries).expect("the keys are strings"))
+}
+
+async fn fetch_patiently(server: &Peer, attempt: Option<AttemptId>) -> Result<Vec<Entry>, String> {
     let mut backoff = Backoff::default();
-    while assignment.fetch_inputs {
-        match fetch(server, assignment.attempt).await {
-            Ok(fetched) => (entries, assignment.fetch_inputs) = (fetched, false),
+    loop {
+        match fetch(server, attempt).await {
             Err(error) if is_transient(&error) => backoff.pause().await,
-            Err(error) => return Err(format!("can't fetch its inputs: {}", error.message())),
+            fetched => return fetched.map_err(|error| format!("can't fetch its inputs: {}", error.message())),
         }
     }
-    Ok(serde_json::to_vec(&entries).expect("the keys are strings"))
 }
 
 async fn fetch(server: &Peer, attempt: Option<AttemptId>) -> Result<Vec<Entry>, Status> {

@@ -2,7 +2,7 @@
 
 use watchpot_model::{Period, Time};
 
-use super::{Engine, Key, Plan, Record, State, TaskId, Version, instance::Stop};
+use super::{Engine, Key, Plan, Record, TaskId, Version, instance::Stop};
 
 impl Engine {
     /// Carries out a plan that was made in this turn, since the last event.
@@ -34,12 +34,8 @@ impl Engine {
         }
         self.outdate(outdated);
         for &task in self.version.ids.clone().iter() {
-            let track = &self.tracks[task];
             // A source with no schedule is present from the start.
-            if self.task(task).is_source()
-                && !track.is_scheduled()
-                && track.state(Period::UNSCHEDULED.start) == State::Idle
-            {
+            if self.task(task).is_source() && self.is_idle_and_unscheduled(task) {
                 self.make_due(task, Period::UNSCHEDULED);
             }
         }
@@ -64,8 +60,7 @@ impl Engine {
     fn withdraw_other_kind(&mut self, task: TaskId) {
         let track = &self.tracks[task];
         let other_kind = if track.is_scheduled() { Period::UNSCHEDULED } else { Period::ALL_TIME };
-        let due = track.instances_in(other_kind).filter(|instance| instance.state.is_due());
-        for key in due.map(|instance| Key::new(task, instance.period)).collect::<Vec<_>>() {
+        for key in track.due_in(other_kind).map(|period| Key::new(task, period)).collect::<Vec<_>>() {
             self.make_idle(key);
         }
     }

@@ -26,8 +26,7 @@ impl Engine {
     pub fn cancel(&mut self, targets: &[Target]) -> Cancelled {
         let mut count = Cancelled::default();
         for &Target { task, span } in targets {
-            let due = self.tracks[task].instances_in(span).filter(|instance| instance.state.is_due());
-            for key in due.map(|instance| Key::new(task, instance.period)).collect::<Vec<_>>() {
+            for key in self.tracks[task].due_in(span).map(|period| Key::new(task, period)).collect::<Vec<_>>() {
                 if self.tracks[key].state == State::Running {
                     self.stop(key, Stop::Cancelled);
                     count.stopping += 1;

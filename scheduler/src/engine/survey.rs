@@ -25,7 +25,7 @@ impl Engine {
                     return Err(TooMany);
                 }
                 let key = Key::new(task, period);
-                if !self.state(key).is_due() && !self.awaits_slot(key) {
+                if !self.is_coming(key) {
                     survey.obstacles.push(key);
                     continue;
                 }
@@ -55,7 +55,12 @@ impl Engine {
         blocked
     }
 
-    pub fn awaits_slot(&self, key: Key) -> bool {
+    /// Whether an instance is due, or will be at its slot.
+    pub fn is_coming(&self, key: Key) -> bool {
+        self.state(key).is_due() || self.awaits_slot(key)
+    }
+
+    pub(super) fn awaits_slot(&self, key: Key) -> bool {
         self.tracks.get(key.task).is_some() && key.start >= self.horizon(key.task)
     }
 }

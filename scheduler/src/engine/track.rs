@@ -64,6 +64,11 @@ impl Track {
         self.instances.range(span.start..span.end.max(span.start)).map(|(_, instance)| &**instance)
     }
 
+    /// The periods within `span` that are waiting, ready or running.
+    pub fn due_in(&self, span: Period) -> impl Iterator<Item = Period> {
+        self.instances_in(span).filter(|instance| instance.state.is_due()).map(|instance| instance.period)
+    }
+
     pub fn instance_or_idle(&mut self, period: Period) -> &mut Instance {
         self.instances.entry(period.start).or_insert_with(|| Box::new(Instance::idle(period)))
     }
@@ -81,9 +86,9 @@ impl Track {
         let mut missing = Vec::new();
         for gap in self.finished.gaps(span) {
             let mut start = gap.start;
-            for due in self.instances_in(gap).filter(|instance| instance.state.is_due()) {
-                missing.push(Period { start, end: due.period.start });
-                start = due.period.end;
+            for due in self.due_in(gap) {
+                missing.push(Period { start, end: due.start });
+                start = due.end;
             }
             missing.push(Period { start, end: gap.end });
         }

@@ -124,8 +124,7 @@ impl Engine {
             let lenient = reach.lag > 0 && piece.state == State::Idle;
             let horizon =
                 if lenient { self.horizon(task).clamp(piece.span.start, piece.span.end) } else { piece.span.start };
-            let past = track.instances_in(Period { end: horizon, ..piece.span });
-            let due = past.filter(|instance| instance.state.is_due()).map(|instance| instance.period);
+            let due = track.due_in(Period { end: horizon, ..piece.span });
             due.chain(Some(Period { start: horizon, ..piece.span }).filter(|rest| !rest.is_empty()))
         });
         unscheduled.into_iter().chain(scheduled)
@@ -147,7 +146,7 @@ impl Engine {
         }
     }
 
-    fn is_idle_and_unscheduled(&self, task: TaskId) -> bool {
+    pub(super) fn is_idle_and_unscheduled(&self, task: TaskId) -> bool {
         let track = &self.tracks[task];
         !track.is_scheduled() && track.state(Period::UNSCHEDULED.start) == State::Idle
     }

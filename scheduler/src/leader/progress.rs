@@ -51,7 +51,7 @@ impl Follower {
     /// Returns whether to go on.
     fn report(&mut self, engine: &Engine) -> bool {
         // The end is noticed at once, for one look at each instance over the whole run.
-        while let Some(key) = self.unfinished.pop_if(|key| !is_unfinished(engine, *key)) {
+        while let Some(key) = self.unfinished.pop_if(|key| !engine.is_coming(*key)) {
             self.failed += usize::from(engine.state(key).is_failure());
         }
         self.is_behind = !self.unfinished.is_empty() && Instant::now() < self.next_count;
@@ -99,7 +99,7 @@ impl Follower {
             match engine.state(key) {
                 State::Running => (progress.running, running) = (progress.running + 1, Some(key)),
                 State::Ready => (progress.ready, unblocked) = (progress.ready + 1, Some(key)),
-                _ if is_unfinished(engine, key) => progress.waiting += 1,
+                _ if engine.is_coming(key) => progress.waiting += 1,
                 state => {
                     self.failed += usize::from(state.is_failure());
                     return false;
@@ -117,8 +117,4 @@ impl Follower {
             ..progress
         }
     }
-}
-
-fn is_unfinished(engine: &Engine, key: Key) -> bool {
-    engine.state(key).is_due() || engine.awaits_slot(key)
 }
