@@ -9,7 +9,7 @@ mod output;
 mod signals;
 mod suite;
 
-use std::{io, process::ExitCode};
+use std::process::ExitCode;
 
 use clap::Parser;
 use tonic::{Code, Status};
@@ -32,11 +32,7 @@ pub struct Reported;
 fn main() -> ExitCode {
     let cli = Cli::parse();
     let json = cli.global.json;
-    let Err(error) = cli.run() else { return ExitCode::SUCCESS };
-    // As in `watchpot status | head`.
-    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
-        return ExitCode::SUCCESS;
-    }
+    let Err(error) = output::unless_unread(cli.run()) else { return ExitCode::SUCCESS };
     let status = error.downcast_ref::<Status>();
     if !error.is::<Reported>() {
         output::error(json, &status.map_or_else(|| format!("{error:#}"), |status| status.message().to_owned()), status);

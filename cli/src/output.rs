@@ -11,9 +11,18 @@ use tonic::Status;
 use watchpot_model::{Period, Time, format_duration};
 use watchpot_proto::{reason, time, v1};
 
-/// Unlike `println!`, this returns an error when the reader has gone.
+/// A reader that has gone is no error here: the command's work goes on, and decides its exit status.
 pub fn line(text: impl Display) -> io::Result<()> {
     writeln!(stdout(), "{text}")
+        .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+}
+
+/// For a listing, which stops when its reader has gone, as in `watchpot status | head`. That is no failure.
+pub fn unless_unread(listed: anyhow::Result<()>) -> anyhow::Result<()> {
+    listed.or_else(|error| match error.downcast_ref::<io::Error>() {
+        Some(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        _ => Err(error),
+    })
 }
 
 /// For what is not the command's result.

@@ -73,6 +73,6 @@ fn print_json(decoder: &mut Decoder, part: &ReadLogResponse, is_last: bool) -> i
     if text.is_empty() {
         Ok(())
     } else {
-        output::line(json!({ "attempt": part.attempt, "offset": part.offset, "text": text }))
+        writeln!(stdout(), "{}", json!({ "attempt": part.attempt, "offset": part.offset, "text": text }))
     }
 }

@@ -66,11 +66,11 @@ pub async fn run_and_wait(
     let took = began.elapsed();
 
     if json {
-        status::print(client, &selection, true).await?;
+        output::unless_unread(status::print(client, &selection, true).await)?;
     } else if unfinished <= TABLE_AFTER {
         let page = status::page(client, &selection, TABLE_ROWS, String::new()).await?;
         if page.next_page_token.is_empty() {
-            output::instances(false, &page.instances, true)?;
+            output::unless_unread(output::instances(false, &page.instances, true).map_err(Into::into))?;
         }
     }
     failures::explain(client, &end.obstacles, json).await?;

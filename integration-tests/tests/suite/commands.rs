@@ -31,6 +31,16 @@ fn once_shows_the_end_of_a_failures_log_and_what_it_blocked() {
 }
 
 #[test]
+fn a_failure_exits_with_1_even_if_nobody_reads_the_output() {
+    let sandbox = Sandbox::new(FAILING);
+    for command in ["once .", "once . --json"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        Finished::of(sandbox.command(command).stdout(writer)).failure(1);
+    }
+}
+
+#[test]
 fn once_leaves_out_periods_whose_slots_have_not_come_and_does_not_wait_for_what_it_cannot_run() {
     let sandbox =
         Sandbox::new("tasks: {daily: {schedule: '@daily', run: touch ran}, gpu: {handler: noop, runner: {gpu: yes}}}");
