@@ -2,14 +2,19 @@
 
 use std::{env, error::Error, fs, path::PathBuf};
 
-const FILES: [&str; 7] = [
+const FILES: [&str; 12] = [
+    "watchpot/v1/change.proto",
     "watchpot/v1/definition.proto",
     "watchpot/v1/error.proto",
     "watchpot/v1/instance.proto",
     "watchpot/v1/log.proto",
+    "watchpot/v1/priority.proto",
     "watchpot/v1/runner.proto",
+    "watchpot/v1/scenario.proto",
+    "watchpot/v1/subscription.proto",
     "watchpot/v1/token.proto",
     "watchpot/internal/v1/dispatch.proto",
+    "watchpot/internal/v1/ranking.proto",
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {

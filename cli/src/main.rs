@@ -5,9 +5,11 @@ mod client;
 mod commands;
 mod data;
 mod definitions;
+mod instances;
 mod output;
 mod signals;
 mod suite;
+mod table;
 
 use std::process::ExitCode;
 

@@ -28,6 +28,7 @@ impl Suite {
         database: Database,
         id: String,
         settings: Settings,
+        priority: watchpot_priority::Settings,
         admin_token: Option<String>,
     ) -> anyhow::Result<Suite> {
         let shutdown = Shutdown::default();
@@ -36,8 +37,11 @@ impl Suite {
         let scheduler = Peer::local(watchpot_scheduler::start(scheduler, &shutdown).await?);
         let registry = registry::Config { database: database.clone(), scheduler: scheduler.clone() };
         let registry = Peer::local(registry::start(registry).await?);
+        let priority = watchpot_priority::Config { settings: priority, scheduler: scheduler.clone() };
+        let priority = Peer::local(watchpot_priority::start(priority, &shutdown)?);
         let gateway =
-            watchpot_gateway::start(watchpot_gateway::Config { database, scheduler, registry, admin_token }).await?;
+            watchpot_gateway::start(watchpot_gateway::Config { database, scheduler, registry, priority, admin_token })
+                .await?;
         Ok(Suite {
             client: Client::new(Peer::local(gateway.routes.clone()), &gateway.admin_token, None)?,
             gateway: gateway.routes,

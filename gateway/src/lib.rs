@@ -26,6 +26,7 @@ pub struct Config {
     pub database: Database,
     pub scheduler: Peer,
     pub registry: Peer,
+    pub priority: Peer,
     /// The admin token from an earlier start, if the caller has kept it.
     pub admin_token: Option<String>,
 }
@@ -41,10 +42,11 @@ struct Gateway {
     tokens: Tokens,
     scheduler: Peer,
     registry: Peer,
+    priority: Peer,
     own: Peer,
 }
 
-pub async fn start(Config { database, scheduler, registry, admin_token }: Config) -> anyhow::Result<Started> {
+pub async fn start(Config { database, scheduler, registry, priority, admin_token }: Config) -> anyhow::Result<Started> {
     let tokens = Tokens::open(&database).await?;
     let admin = Grant { role: Role::Admin, namespace: None };
     let admin_token = match admin_token {
@@ -63,7 +65,7 @@ pub async fn start(Config { database, scheduler, registry, admin_token }: Config
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?);
 
-    let gateway = Arc::new(Gateway { methods, tokens, scheduler, registry, own: Peer::local(own) });
+    let gateway = Arc::new(Gateway { methods, tokens, scheduler, registry, priority, own: Peer::local(own) });
     let door =
         Router::new().fallback(async move |request| gateway.call(request).await.unwrap_or_else(Status::into_http));
     // Health is routed before the door, and is all that answers without a token.
@@ -85,6 +87,7 @@ impl Gateway {
         let owner = match method.owner {
             Owner::Scheduler => &self.scheduler,
             Owner::Registry => &self.registry,
+            Owner::Priority => &self.priority,
             Owner::Gateway => &self.own,
         };
         forward::forward(owner.clone(), request).await

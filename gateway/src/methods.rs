@@ -6,11 +6,15 @@ use anyhow::Context;
 use prost_reflect::DescriptorPool;
 use watchpot_proto::{DESCRIPTORS, v1::Role};
 
-const OWNERS: [(&str, Owner); 5] = [
+const OWNERS: [(&str, Owner); 9] = [
+    ("watchpot.v1.ChangeService", Owner::Scheduler),
     ("watchpot.v1.DefinitionService", Owner::Scheduler),
     ("watchpot.v1.InstanceService", Owner::Scheduler),
     ("watchpot.v1.LogService", Owner::Registry),
+    ("watchpot.v1.PriorityService", Owner::Priority),
     ("watchpot.v1.RunnerService", Owner::Registry),
+    ("watchpot.v1.ScenarioService", Owner::Scheduler),
+    ("watchpot.v1.SubscriptionService", Owner::Scheduler),
     ("watchpot.v1.TokenService", Owner::Gateway),
 ];
 
@@ -20,6 +24,7 @@ const REFLECTION: [&str; 2] = ["grpc.reflection.v1.ServerReflection", "grpc.refl
 pub enum Owner {
     Scheduler,
     Registry,
+    Priority,
     Gateway,
 }
 

@@ -13,11 +13,12 @@ use crate::{Finished, Process, postgres_database, until};
 /// The working folder of servers, agents and clients alike, so they all share `.watchpot`.
 pub struct Sandbox(TempDir);
 
-/// Scheduler, registry and gateway as processes of their own, on Postgres.
+/// Each service as a process of its own, on Postgres.
 pub struct Cluster {
     pub database: String,
     pub scheduler: Process,
     pub registry: Process,
+    pub priority: Process,
     pub gateway: Process,
 }
 
@@ -96,11 +97,21 @@ impl Sandbox {
     }
 
     pub fn cluster(&self, scheduler_arguments: &str) -> Cluster {
+        self.cluster_with(scheduler_arguments, "")
+    }
+
+    pub fn cluster_with(&self, scheduler_arguments: &str, priority_arguments: &str) -> Cluster {
         let database = postgres_database();
         let scheduler = self.serve(&database, &format!("scheduler {scheduler_arguments}"));
         let mut registry = self.serve(&database, "registry");
-        let gateway = self.serve(&database, &format!("gateway --registry {}", registry.await_log("serving on ")));
-        Cluster { database, scheduler, registry, gateway }
+        let mut priority = self.serve(&database, &format!("priority {priority_arguments}"));
+        let peers = format!(
+            "--registry {} --priority {}",
+            registry.await_log("serving on "),
+            priority.await_log("serving on ")
+        );
+        let gateway = self.serve(&database, &format!("gateway {peers}"));
+        Cluster { database, scheduler, registry, priority, gateway }
     }
 
     pub fn address(&self) -> String {

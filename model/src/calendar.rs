@@ -122,6 +122,16 @@ impl Calendar {
         if first_whole.end <= period.end { self.overlapping(period) } else { self.latest(1, period.end) }
     }
 
+    /// The periods of `child`, up to the boundary `until`, among which are all that need a period of `span`.
+    pub fn near_needers(&self, child: &Calendar, span: Period, reach: Reach, until: Time) -> Period {
+        let later = |calendar: &Calendar, start: Time, count: u32| {
+            calendar.periods(Period { start, end: until }).take(count as usize).last().map_or(start, |last| last.end)
+        };
+        // A period is among the latest until enough others have ended after it.
+        let unlagged = child.overlapping(Period { end: later(self, span.end, reach.last.unwrap_or(1)), ..span });
+        Period { start: later(child, unlagged.start, reach.lag), end: later(child, unlagged.end, reach.lag).min(until) }
+    }
+
     fn era(&self, time: Time) -> usize {
         self.eras.partition_point(|&(since, _)| since <= time).saturating_sub(1)
     }

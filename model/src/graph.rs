@@ -26,7 +26,8 @@ pub struct Graph {
 struct Node {
     timing: Option<Timing>,
     parents: Vec<Edge>,
-    children: Vec<u32>,
+    /// Each with the index of the edge among that child's.
+    children: Vec<(u32, u32)>,
 }
 
 /// When a scheduled task runs.
@@ -106,7 +107,13 @@ impl Graph {
     }
 
     pub fn children(&self, position: usize) -> impl Iterator<Item = usize> {
-        self.nodes[position].children.iter().map(|&child| child as usize)
+        self.nodes[position].children.iter().map(|&(child, _)| child as usize)
+    }
+
+    /// The children from the one at index `from` on, each with its index and its edge to this task.
+    pub fn child_edges(&self, position: usize, from: usize) -> impl Iterator<Item = (usize, usize, &Edge)> {
+        let children = self.nodes[position].children.iter().enumerate().skip(from);
+        children.map(|(index, &(child, edge))| (index, child as usize, &self.parents(child as usize)[edge as usize]))
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {
@@ -166,7 +173,7 @@ impl Graph {
         for child in 0..nodes.len() {
             for edge in 0..nodes[child].parents.len() {
                 let parent = nodes[child].parents[edge].parent();
-                nodes[parent].children.push(child as u32);
+                nodes[parent].children.push((child as u32, edge as u32));
             }
         }
         Ok(nodes)

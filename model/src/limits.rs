@@ -21,6 +21,20 @@ pub const DURATION: Duration = Duration::from_secs(100 * 366 * 86_400);
 pub const INSTANCES_PER_CALL: usize = 2_000_000;
 /// Instances of one task that a catch-up brings into memory at a time.
 pub const CATCH_UP: usize = 100_000;
+/// Bytes of the values that one change sets, counted once for each task.
+pub const CHANGE: usize = 64 * MIB;
+/// Scenarios in a namespace.
+pub const SCENARIOS: usize = 10_000;
+/// Tasks that the scenarios of a namespace have instances of their own for, all together.
+pub const SCENARIO_TASKS: usize = 2_000_000;
+/// Scenarios in one comparison.
+pub const COMPARED: usize = 10;
+/// Instances that the open subscriptions of a namespace name, all together.
+pub const SUBSCRIBED: usize = 4_000_000;
+/// Targets in a namespace's window.
+pub const WINDOW: usize = 100_000;
+/// Tasks in one record of interest.
+pub const INTEREST: usize = 10_000;
 /// Slots of one runner.
 pub const SLOTS: u32 = 10_000;
 /// Bytes of one attempt's outputs.

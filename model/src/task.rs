@@ -1,7 +1,7 @@
 //! Definitions as users write them, before [`Graph::new`](crate::Graph::new) has checked them.
 //! `docs/definitions.md` describes each key.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, hash::Hash, sync::Arc, time::Duration};
 
 use crate::Rounding;
 
@@ -56,7 +56,7 @@ pub struct Task {
     pub renamed_from: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Action {
     /// Text for a shell.
     Script(String),
@@ -131,9 +131,8 @@ impl Task {
         self.max_parallel.unwrap_or(1)
     }
 
-    /// Whether a result of `self` is also one of `other`. A new owner or timeout outdates nothing.
-    pub fn computes_the_same_as(&self, other: &Task) -> bool {
+    /// The part of the definition that its result depends on. A new owner or timeout outdates nothing.
+    pub fn computation(&self) -> impl Eq + Hash {
         (&self.action, &self.shell, &self.params, &self.env, &self.secrets, &self.dir)
-            == (&other.action, &other.shell, &other.params, &other.env, &other.secrets, &other.dir)
     }
 }

@@ -50,9 +50,10 @@ impl ErrorReason {
             Forbidden => Code::PermissionDenied,
             BadRequest | BadDefinitions | TooLarge | RequestIdReused => Code::InvalidArgument,
             NoSuchNamespace | NoSuchTask | NoSuchScenario | NoSuchAttempt => Code::NotFound,
-            WouldRemove => Code::FailedPrecondition,
+            WouldRemove | BaseOnly | Idle | UnderFailure => Code::FailedPrecondition,
             VersionChanged => Code::Aborted,
-            RunnerNameTaken => Code::AlreadyExists,
+            RunnerNameTaken | ScenarioExists => Code::AlreadyExists,
+            TimedOut => Code::DeadlineExceeded,
             Unavailable => Code::Unavailable,
             NoSuchMethod => Code::Unimplemented,
         }

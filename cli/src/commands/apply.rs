@@ -18,6 +18,7 @@ use crate::{client::Client, definitions, output};
 const LISTED_BY_APPLY: usize = 20;
 
 #[derive(Args)]
+#[command(mut_arg("recompute", |recompute| recompute.hide(true)))]
 pub struct Plan {
     /// A YAML file, or a folder of them
     path: PathBuf,
@@ -45,6 +46,9 @@ pub struct Consent {
     /// Record all missing earlier periods as done elsewhere
     #[arg(long)]
     adopt: bool,
+    /// Run the tasks with no schedule that lack a current result, except manual ones
+    #[arg(long)]
+    recompute: bool,
 }
 
 impl Plan {
@@ -77,8 +81,8 @@ pub async fn apply(
     consent: &Consent,
     if_version: Option<u64>,
 ) -> anyhow::Result<v1::ApplyResponse> {
-    let (definitions, &Consent { prune, adopt }) = (Some(graph.into_definitions().into()), consent);
-    let request = v1::ApplyRequest { definitions, prune, adopt, if_version, request_id: random_id() };
+    let (definitions, &Consent { prune, adopt, recompute }) = (Some(graph.into_definitions().into()), consent);
+    let request = v1::ApplyRequest { definitions, prune, adopt, recompute, if_version, request_id: random_id() };
     let applied = client.call(async |server| DefinitionServiceClient::new(server).apply(request.clone()).await).await;
     Ok(applied.map_err(|error| match reason(&error) {
         Some(reason @ ErrorReason::WouldRemove) => {
@@ -91,15 +95,19 @@ pub async fn apply(
 pub fn print(
     json: bool,
     consent: &Consent,
-    v1::ApplyResponse { version, changes }: &v1::ApplyResponse,
+    v1::ApplyResponse { version, changes, made_due }: &v1::ApplyResponse,
 ) -> io::Result<()> {
     let changes = &changes.clone().unwrap_or_default();
     if json {
-        return output::line(json_changes(*version, changes));
+        let mut object = json_changes(*version, changes);
+        object["made_due"] = json!(made_due);
+        return output::line(object);
     }
     print_changes(changes, LISTED_BY_APPLY)?;
     let adopted = if consent.adopt { " All missing earlier periods now count as skipped." } else { "" };
-    output::line(format_args!("Version {version}: {}.{adopted}", summary(changes)))
+    let due =
+        if consent.recompute { format!(" Made {} due.", output::count(*made_due, "instance")) } else { String::new() };
+    output::line(format_args!("Version {version}: {}.{adopted}{due}", summary(changes)))
 }
 
 /// Each kind of change, with its key in JSON, its mark in a list, and its words in a summary.

@@ -6,7 +6,7 @@ use tonic::{Response, Status};
 use watchpot_model::Period;
 use watchpot_proto::v1::{self, State, log_service_client::LogServiceClient};
 
-use crate::{client::Client, output};
+use crate::{client::Client, instances, output};
 
 const LOG_LINES: usize = 20;
 const LOG_BYTES: u64 = 8 << 10;
@@ -19,7 +19,7 @@ pub async fn explain(client: &Client, obstacles: &[v1::Obstacle], json: bool) ->
         if json {
             let blocked: Vec<_> =
                 blocked.iter().map(|child| output::json_period(&child.task, child.period.map(Period::from))).collect();
-            let obstacle = output::json_instance(instance);
+            let obstacle = instances::json(instance);
             output::line(
                 json!({ "obstacle": obstacle, "log": log, "blocked_count": blocked_count, "blocked": blocked }),
             )?;

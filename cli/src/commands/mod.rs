@@ -3,6 +3,7 @@
 mod agent;
 mod apply;
 mod cancel;
+mod change;
 mod failures;
 mod logs;
 mod offline;
@@ -10,8 +11,10 @@ mod once;
 mod options;
 mod progress;
 mod run;
+mod scenario;
 mod serve;
 mod status;
+mod subscribe;
 mod token;
 mod up;
 
@@ -23,7 +26,7 @@ use tokio::runtime;
 
 use crate::{client::Client, data::DataFolder};
 
-/// Runs graphs of dependent tasks, on schedules and on demand.
+/// Runs graphs of dependent tasks, on schedules, on demand and when their inputs change.
 #[derive(Parser)]
 #[command(name = "watchpot", version, max_term_width = 110)]
 pub struct Cli {
@@ -69,6 +72,21 @@ enum Command {
     Apply(apply::Apply),
     /// Make tasks due, with their missing or failed ancestors
     Run(run::Run),
+    /// Say that a source has changed or arrived, and recompute what depends on it
+    Touch(change::Touch),
+    /// Change parameters, and recompute what depends on them
+    Set(change::Set),
+    /// Return parameters to their defaults or, in a scenario, to their values in base
+    Unset(change::Unset),
+    /// Run tasks again, and then their descendants
+    Rerun(change::Rerun),
+    /// Wait for results that include every change so far. What they need runs first
+    Wait(subscribe::Wait),
+    /// Print instances whenever they change. What they need runs first
+    Watch(subscribe::Watch),
+    /// Manage scenarios: sets of overrides on top of base
+    #[command(subcommand)]
+    Scenario(scenario::Scenario),
     /// Show where instances stand
     Status(status::Status),
     /// Print what an attempt printed
@@ -123,6 +141,13 @@ impl Command {
             Command::Plan(plan) => plan.run(global).await,
             Command::Apply(apply) => apply.run(global).await,
             Command::Run(run) => run.run(global).await,
+            Command::Touch(touch) => touch.run(global).await,
+            Command::Set(set) => set.run(global).await,
+            Command::Unset(unset) => unset.run(global).await,
+            Command::Rerun(rerun) => rerun.run(global).await,
+            Command::Wait(wait) => wait.run(global).await,
+            Command::Watch(watch) => watch.run(global).await,
+            Command::Scenario(scenario) => scenario.run(global).await,
             Command::Status(status) => status.run(global).await,
             Command::Logs(logs) => logs.run(global).await,
             Command::Cancel(cancel) => cancel.run(global).await,

@@ -19,7 +19,7 @@ const NAME: &str = "once";
 const SETTINGS: Settings = Settings { runner_lease: Duration::from_secs(365 * 86_400), once: true };
 
 #[derive(Args)]
-#[command(mut_arg("unfinished", |unfinished| unfinished.hide(true)))]
+#[command(mut_arg("unfinished", |unfinished| unfinished.hide(true)), mut_arg("scenario", |scenario| scenario.hide(true)))]
 pub struct Once {
     /// A YAML file, or a folder of them. Tasks run under its folder
     path: PathBuf,
@@ -49,8 +49,14 @@ impl Once {
             .prefix("watchpot-once-")
             .permissions(PermissionsExt::from_mode(0o700))
             .tempdir()?;
-        let mut suite =
-            Suite::start(Database::Sqlite(state.path().to_owned()), NAME.to_owned(), SETTINGS, None).await?;
+        let mut suite = Suite::start(
+            Database::Sqlite(state.path().to_owned()),
+            NAME.to_owned(),
+            SETTINGS,
+            Default::default(),
+            None,
+        )
+        .await?;
         let running = async {
             let client = suite.client.clone();
             apply::apply(&client, project.graph, &Consent::default(), None).await?;

@@ -8,7 +8,7 @@ use watchpot_proto::v1::Selection;
 use watchpot_runner::agent;
 use watchpot_scheduler::engine::Settings;
 
-use crate::client::Client;
+use crate::{Usage, client::Client};
 
 /// Which instances of a task are meant.
 #[derive(Args)]
@@ -31,7 +31,7 @@ pub struct Offer {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(..=i64::from(limits::SLOTS)))]
     slots: Option<u32>,
     /// A label that tasks can ask for with `runner`. Repeat it for more
-    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = key_value)]
     labels: Vec<(String, String)>,
     /// A folder with a file for each secret, beside WATCHPOT_SECRET_<NAME>
     #[arg(long, value_name = "DIR", value_parser = folder)]
@@ -43,6 +43,20 @@ pub struct Scheduling {
     /// How long a silent runner keeps its tasks: the longest outage that they ride out, and the wait before a retry
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = runner_lease)]
     runner_lease: Duration,
+}
+
+/// How the priority service keeps its window.
+#[derive(Args)]
+pub struct Interest {
+    /// A Redis URL, for the window of recent subscriptions [default: keep it in this process]
+    #[arg(long, value_name = "URL", env = "WATCHPOT_REDIS", hide_env_values = true)]
+    redis: Option<String>,
+    /// How long a task's ancestors go first after someone has subscribed to it
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
+    window: Duration,
+    /// How often the whole ranking goes to the scheduler [default: 30s, or half a shorter window]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    full_pass: Option<Duration>,
 }
 
 impl Which {
@@ -82,16 +96,29 @@ impl Scheduling {
     }
 }
 
+impl Interest {
+    pub fn settings(&self) -> Result<watchpot_priority::Settings, Usage> {
+        let full_pass = self.full_pass.unwrap_or(watchpot_priority::Settings::default().full_pass.min(self.window / 2));
+        if !(Duration::from_millis(10)..self.window).contains(&full_pass) {
+            return Err(Usage("--full-pass must be at least 10ms, and shorter than --window".to_owned()));
+        }
+        let redis = self.redis.as_deref().map(redis::Client::open).transpose();
+        let redis =
+            redis.map_err(|error| Usage(format!("--redis takes a URL such as redis://localhost:6379: {error}")))?;
+        Ok(watchpot_priority::Settings { redis, window: self.window, full_pass })
+    }
+}
+
 pub fn folder(text: &str) -> Result<PathBuf, String> {
     let path = std::path::absolute(text).map_err(|error| error.to_string())?;
     if path.is_dir() { Ok(path) } else { Err("there is no such folder".to_owned()) }
 }
 
-fn moment(text: &str) -> Result<String, String> {
+pub fn moment(text: &str) -> Result<String, String> {
     text.parse::<Moment>().map(|_| text.to_owned())
 }
 
-fn label(text: &str) -> Result<(String, String), &'static str> {
+pub fn key_value(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write it as KEY=VALUE")?;
     Ok((key.to_owned(), value.to_owned()))
 }

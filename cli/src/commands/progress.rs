@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tokio::time::timeout_at;
 use tonic::Status;
 use watchpot_proto::v1::{
-    Selection, WatchProgressRequest, WatchProgressResponse as Progress, instance_service_client::InstanceServiceClient,
+    WatchProgressRequest, WatchProgressResponse as Progress, instance_service_client::InstanceServiceClient,
 };
 
 use crate::{
@@ -14,6 +15,7 @@ use crate::{
     output,
 };
 
+const FIRST_NOTE: Duration = Duration::from_millis(500);
 const NOTE_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Whether to go on waiting for work that no runner can take.
@@ -23,18 +25,33 @@ pub enum Runners {
     Fixed,
 }
 
-pub async fn follow(client: &Client, selection: &Selection, total: u32, runners: Runners) -> anyhow::Result<Progress> {
+pub async fn follow(
+    client: &Client,
+    request: &WatchProgressRequest,
+    total: u32,
+    runners: Runners,
+) -> anyhow::Result<Progress> {
     let style = ProgressStyle::with_template("{spinner} {bar:24} {human_pos}/{human_len} {elapsed} {wide_msg}")?;
     let bar = ProgressBar::new(total.into()).with_style(style).with_finish(ProgressFinish::AndClear);
     if !bar.is_hidden() {
         bar.enable_steady_tick(Duration::from_millis(100));
     }
-    let (mut retry, mut next_note) = (Retry::default(), Instant::now());
+    let (mut retry, mut next_note) = (Retry::default(), Instant::now() + FIRST_NOTE);
     let end = loop {
         let watching = async {
-            let request = WatchProgressRequest { selection: Some(selection.clone()) };
-            let mut updates = InstanceServiceClient::new(client.0.clone()).watch_progress(request).await?.into_inner();
-            while let Some(progress) = updates.message().await? {
+            let mut updates =
+                InstanceServiceClient::new(client.0.clone()).watch_progress(request.clone()).await?.into_inner();
+            let mut is_stalled = false;
+            loop {
+                let Ok(message) = timeout_at(next_note.into(), updates.message()).await else {
+                    // In a CI job's log, a long wait would otherwise look like a hang.
+                    if is_stalled && bar.is_hidden() {
+                        output::note(bar.message());
+                    }
+                    next_note = Instant::now() + if is_stalled { NOTE_INTERVAL } else { FIRST_NOTE };
+                    continue;
+                };
+                let progress = message?.ok_or_else(|| Status::unavailable("the server ended the stream early"))?;
                 retry.progressed();
                 // Work is dispatched the moment that it can be, so this work can't.
                 let is_stranded = runners == Runners::Fixed && progress.ready > 0 && progress.running == 0;
@@ -42,13 +59,8 @@ pub async fn follow(client: &Client, selection: &Selection, total: u32, runners:
                     return Ok(progress);
                 }
                 show(&bar, total, &progress);
-                // In a CI job's log, a long wait would otherwise look like a hang.
-                if bar.is_hidden() && progress.running == 0 && Instant::now() >= next_note {
-                    output::note(bar.message());
-                    next_note = Instant::now() + NOTE_INTERVAL;
-                }
+                is_stalled = progress.running == 0;
             }
-            Err(Status::unavailable("the server ended the stream early"))
         };
         match watching.await {
             Ok(end) => break end,

@@ -15,7 +15,7 @@ use super::{
     progress::{self, Runners},
     status,
 };
-use crate::{Reported, client::Client, output};
+use crate::{Reported, client::Client, instances::Listing, output};
 
 /// A longer table would push the summary's context off the screen.
 const TABLE_ROWS: u32 = 40;
@@ -59,18 +59,30 @@ pub async fn run_and_wait(
     runners: Runners,
     json: bool,
 ) -> anyhow::Result<()> {
-    let began = Instant::now();
     let v1::RunResponse { unfinished, as_of, .. } = make_due(client, &selection, json).await?;
     selection.as_of = as_of;
-    let end = progress::follow(client, &selection, unfinished, runners).await?;
+    let followed = v1::WatchProgressRequest { selection: Some(selection), ..Default::default() };
+    see_through(client, followed, unfinished, runners, json).await
+}
+
+/// Follows `unfinished` instances until they settle, and tells how they did.
+pub async fn see_through(
+    client: &Client,
+    followed: v1::WatchProgressRequest,
+    unfinished: u32,
+    runners: Runners,
+    json: bool,
+) -> anyhow::Result<()> {
+    let (began, selection) = (Instant::now(), followed.selection.clone().unwrap_or_default());
+    let end = progress::follow(client, &followed, unfinished, runners).await?;
     let took = began.elapsed();
 
     if json {
-        output::unless_unread(status::print(client, &selection, true).await)?;
+        output::unless_unread(status::print(client, &selection, true).await.map(drop))?;
     } else if unfinished <= TABLE_AFTER {
         let page = status::page(client, &selection, TABLE_ROWS, String::new()).await?;
         if page.next_page_token.is_empty() {
-            output::unless_unread(output::instances(false, &page.instances, true).map_err(Into::into))?;
+            output::unless_unread(Listing::new(false).print(&page.instances).map_err(Into::into))?;
         }
     }
     failures::explain(client, &end.obstacles, json).await?;
@@ -82,7 +94,7 @@ pub async fn run_and_wait(
         output::line(
             json!({ "ok": is_done, "finished": finished, "failed": failed, "blocked": blocked, "seconds": took.as_secs_f64() }),
         )?;
-    } else if is_done && unfinished == 0 {
+    } else if is_done && unfinished == 0 && !followed.descendants {
         output::line("Nothing to run.")?;
     } else if is_done {
         output::line(format_args!("Ran {} in {}.", output::count(finished, "instance"), format_duration(took)))?;

@@ -4,7 +4,10 @@ use clap::{Args, Subcommand};
 use watchpot_chassis::{Database, Listener, Peer, Secret, Shutdown, lease::Holder, random_id};
 use watchpot_runner::registry;
 
-use super::{Global, options::Scheduling};
+use super::{
+    Global,
+    options::{Interest, Scheduling},
+};
 use crate::{
     Usage,
     data::{ADDRESS, TOKEN},
@@ -22,7 +25,7 @@ pub struct Serve {
     /// The Postgres URL that all services share
     #[arg(long, global = true, value_name = "URL", env = "WATCHPOT_DATABASE", hide_env_values = true)]
     database: Option<String>,
-    /// Port 0 picks a free one [default: 127.0.0.1, on 7687 for the gateway, 7688 the scheduler, 7689 the registry]
+    /// Port 0 picks a free one [default: 127.0.0.1, on 7687 for the gateway, 7688 the scheduler, 7689 the registry, 7690 priority]
     #[arg(long, global = true, value_name = "ADDR")]
     listen: Option<String>,
     /// Listen off loopback although traffic is not encrypted
@@ -42,11 +45,16 @@ enum Service {
     },
     /// Relays runners' streams, and keeps logs
     Registry,
+    /// Ranks what people have looked at lately
+    Priority(Interest),
     /// Serves clients and runners. Writes an admin token and its address to the data folder
     Gateway {
         /// Where the registry is
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7689")]
         registry: String,
+        /// Where the priority service is
+        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7690")]
+        priority: String,
     },
 }
 
@@ -57,6 +65,7 @@ impl Serve {
             Service::Gateway { .. } => 7687,
             Service::Scheduler { .. } => 7688,
             Service::Registry => 7689,
+            Service::Priority(_) => 7690,
         };
         let listener = Listener::bind(&self.listen.unwrap_or_else(|| format!("127.0.0.1:{port}")), self.no_tls).await?;
         let (address, shutdown) = (listener.address, Shutdown::default());
@@ -78,11 +87,21 @@ impl Serve {
             Service::Registry => {
                 secret.guard(registry::start(registry::Config { scheduler: scheduler(), database }).await?)
             }
-            Service::Gateway { registry } => {
+            Service::Priority(interest) => {
+                let config = watchpot_priority::Config { settings: interest.settings()?, scheduler: scheduler() };
+                secret.guard(watchpot_priority::start(config, &shutdown)?)
+            }
+            Service::Gateway { registry, priority } => {
                 let claim = claim.insert(global.data().claim()?);
-                let (scheduler, registry) = (scheduler(), Peer::remote(&registry)?.signed(secret.clone()));
-                let config =
-                    watchpot_gateway::Config { database, scheduler, registry, admin_token: claim.folder().read(TOKEN) };
+                let peer = |address| Peer::remote(address).map(|peer| peer.signed(secret.clone()));
+                let (scheduler, registry, priority) = (scheduler(), peer(&registry)?, peer(&priority)?);
+                let config = watchpot_gateway::Config {
+                    database,
+                    scheduler,
+                    registry,
+                    priority,
+                    admin_token: claim.folder().read(TOKEN),
+                };
                 let gateway = watchpot_gateway::start(config).await?;
                 claim.write(TOKEN, &gateway.admin_token)?;
                 claim.write(ADDRESS, &address.to_string())?;

@@ -6,7 +6,7 @@ use watchpot_chassis::{Database, Listener};
 use super::{
     Global,
     apply::{self, Consent},
-    options::{Offer, Scheduling},
+    options::{Interest, Offer, Scheduling},
 };
 use crate::{
     Usage,
@@ -35,6 +35,8 @@ pub struct Up {
     consent: Consent,
     #[command(flatten)]
     scheduling: Scheduling,
+    #[command(flatten)]
+    interest: Interest,
 }
 
 impl Up {
@@ -46,13 +48,15 @@ impl Up {
             .map(Database::postgres)
             .transpose()
             .map_err(|error| Usage(format!("{error:#}")))?;
+        let priority = self.interest.settings()?;
         let claim = global.data().claim()?;
         let listener = Listener::bind(&self.listen, self.no_tls).await?;
 
         let (database, id) =
             (postgres.unwrap_or_else(|| Database::Sqlite(claim.folder().path().to_owned())), claim.id()?);
         let mut suite =
-            Suite::start(database, id.clone(), self.scheduling.settings(), claim.folder().read(TOKEN)).await?;
+            Suite::start(database, id.clone(), self.scheduling.settings(), priority, claim.folder().read(TOKEN))
+                .await?;
         let mut signals = Signals::catch()?;
         let serving = async {
             claim.write(TOKEN, &suite.admin_token)?;

@@ -125,7 +125,8 @@ async fn measure(workload: Workload, layout: Layout, slots: u32, size: usize) ->
         .await?;
     let applied = Instant::now();
     let ran = instances.run(v1::RunRequest { selection: selection.clone(), request_id: "run".into() }).await?;
-    let mut updates = instances.watch_progress(v1::WatchProgressRequest { selection }).await?.into_inner();
+    let mut updates =
+        instances.watch_progress(v1::WatchProgressRequest { selection, ..Default::default() }).await?.into_inner();
     let mut last = v1::WatchProgressResponse::default();
     while let Some(progress) = updates.message().await? {
         last = progress;

@@ -29,6 +29,28 @@ CREATE TABLE versions (
 );
 ALTER TABLE versions ALTER value SET STORAGE EXTERNAL;
 
+CREATE TABLE counters (
+    namespace text COLLATE "C",
+    one       bigint,
+    value     bytea NOT NULL,
+    PRIMARY KEY (namespace, one)
+);
+
+CREATE TABLE scenarios (
+    namespace text COLLATE "C",
+    scenario  bigint,
+    value     bytea NOT NULL,
+    PRIMARY KEY (namespace, scenario)
+);
+
+CREATE TABLE overrides (
+    namespace text COLLATE "C",
+    task      bigint,
+    scenario  bigint,
+    value     bytea NOT NULL,
+    PRIMARY KEY (namespace, task, scenario)
+);
+
 CREATE TABLE timelines (
     namespace text COLLATE "C",
     task      bigint,

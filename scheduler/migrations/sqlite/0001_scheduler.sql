@@ -5,6 +5,15 @@ CREATE TABLE journal (namespace TEXT, sequence INTEGER, entry BLOB NOT NULL, PRI
 
 CREATE TABLE versions (namespace TEXT, version INTEGER, value BLOB NOT NULL, PRIMARY KEY (namespace, version)) STRICT;
 
+CREATE TABLE counters (namespace TEXT, one INTEGER, value BLOB NOT NULL, PRIMARY KEY (namespace, one)) STRICT, WITHOUT ROWID;
+
+CREATE TABLE scenarios (namespace TEXT, scenario INTEGER, value BLOB NOT NULL, PRIMARY KEY (namespace, scenario)) STRICT, WITHOUT ROWID;
+
+CREATE TABLE overrides (
+    namespace TEXT, task INTEGER, scenario INTEGER, value BLOB NOT NULL,
+    PRIMARY KEY (namespace, task, scenario)
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE timelines (namespace TEXT, task INTEGER, value BLOB NOT NULL, PRIMARY KEY (namespace, task)) STRICT, WITHOUT ROWID;
 
 CREATE TABLE ranges (

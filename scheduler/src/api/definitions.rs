@@ -33,7 +33,7 @@ impl DefinitionService for Api {
 
     async fn apply(&self, request: Request<v1::ApplyRequest>) -> Result<Response<v1::ApplyResponse>, Status> {
         let (leader, request) = self.leadership.admit(request)?;
-        let v1::ApplyRequest { prune, adopt, if_version, .. } = request;
+        let v1::ApplyRequest { prune, adopt, if_version, recompute, .. } = request;
         let prepare = move || {
             let id = RequestId::new("Apply", &request.request_id, &request)?;
             Ok((id, check(request.definitions)?))
@@ -47,7 +47,8 @@ impl DefinitionService for Api {
             }
             let changes = Some(changes(&plan));
             engine.apply(plan);
-            Ok(v1::ApplyResponse { version: engine.version(), changes })
+            let made_due = if recompute { engine.recompute().made_due as u32 } else { 0 };
+            Ok(v1::ApplyResponse { version: engine.version(), changes, made_due })
         });
         applied.await.map(Response::new)
     }

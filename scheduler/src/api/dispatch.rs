@@ -59,7 +59,7 @@ impl DispatchService for Api {
                 .inputs(attempt)
                 .ok_or_else(|| ErrorReason::NoSuchAttempt.status("the attempt is not running"))?;
             let in_store =
-                |input: &crate::engine::Input| input.outputs.is_none().then(|| Key::new(input.task, input.period));
+                |input: &crate::engine::Input| input.outputs.is_none().then(|| Key::new(input.track, input.period));
             Ok(inputs.map(|input| (in_store(&input), wire::input(engine, &input))).collect::<Vec<_>>())
         });
         let mut inputs = inputs.await?.into_iter();

@@ -1,18 +1,27 @@
 //! The scheduler's gRPC services.
 
+mod changes;
 mod definitions;
 mod dispatch;
 mod instances;
 mod page;
+mod past;
+mod ranking;
+mod refusal;
+mod scenarios;
 pub mod selection;
+pub mod setback;
+mod subscriptions;
 pub mod wire;
 
 use tonic::{Status, service::Routes};
 use watchpot_model::limits;
 use watchpot_proto::{
-    internal::dispatch_service_server::DispatchServiceServer,
+    internal::{dispatch_service_server::DispatchServiceServer, ranking_service_server::RankingServiceServer},
     v1::{
-        ErrorReason, definition_service_server::DefinitionServiceServer, instance_service_server::InstanceServiceServer,
+        ErrorReason, change_service_server::ChangeServiceServer, definition_service_server::DefinitionServiceServer,
+        instance_service_server::InstanceServiceServer, scenario_service_server::ScenarioServiceServer,
+        subscription_service_server::SubscriptionServiceServer,
     },
 };
 
@@ -30,7 +39,11 @@ pub fn routes(leadership: Leadership) -> Routes {
     let api = Api { leadership };
     Routes::new(DefinitionServiceServer::new(api.clone()).max_decoding_message_size(limits::DEFINITIONS))
         .add_service(InstanceServiceServer::new(api.clone()))
-        // The registry has checked the size already.
+        .add_service(ChangeServiceServer::new(api.clone()))
+        .add_service(ScenarioServiceServer::new(api.clone()))
+        .add_service(SubscriptionServiceServer::new(api.clone()))
+        // Only other services call these two, and they keep to limits of their own.
+        .add_service(RankingServiceServer::new(api.clone()).max_decoding_message_size(usize::MAX))
         .add_service(DispatchServiceServer::new(api).max_decoding_message_size(usize::MAX))
 }
 

@@ -1,14 +1,18 @@
 //! The engine's types as protobuf messages, and back.
 
+use std::collections::BTreeMap;
+
 use prost::Message;
-use watchpot_model::{BASE_SCENARIO, Time};
+use watchpot_model::Time;
 use watchpot_proto::{
     timestamp,
     v1::{self, assignment::Work},
     wire_duration, wire_period,
 };
 
-use crate::engine::{Attempt, AttemptId, Engine, Identity, Input, Key, Offer, Outcome, Registration, State, TaskId};
+use crate::engine::{
+    Attempt, AttemptId, Engine, Identity, Input, Key, Offer, Outcome, Registration, ScenarioId, State, TaskId, TrackId,
+};
 
 /// Larger inputs would hold up the stream, so the runner fetches them.
 const INLINE_INPUT_BYTES: usize = 32 << 10;
@@ -22,11 +26,12 @@ const OUTCOMES: [(Outcome, v1::Outcome); 5] = [
 ];
 
 pub fn attempt_id(AttemptId { key, number }: AttemptId) -> v1::AttemptId {
-    v1::AttemptId { number, task_id: key.task.0, scenario_id: 0, period_id: key.start.0 }
+    v1::AttemptId { number, task_id: key.track.task.0, scenario_id: key.track.scenario.0, period_id: key.start.0 }
 }
 
 pub fn engine_attempt_id(id: v1::AttemptId) -> AttemptId {
-    AttemptId { key: Key { task: TaskId(id.task_id), start: Time(id.period_id) }, number: id.number }
+    let track = TrackId { task: TaskId(id.task_id), scenario: ScenarioId(id.scenario_id) };
+    AttemptId { key: Key { track, start: Time(id.period_id) }, number: id.number }
 }
 
 pub fn engine_outcome(wire: v1::Outcome) -> Outcome {
@@ -60,16 +65,34 @@ pub fn registration(wire: v1::Registration) -> Registration {
 }
 
 pub fn instance(engine: &Engine, key: Key) -> v1::Instance {
-    let view = engine.view(key);
+    let (view, current) = (engine.view(key), engine.revision());
+    let result = view.result_lacks.map(|lacks| v1::InstanceResult {
+        attempt: view.success.map_or(0, |success| success.number),
+        outputs: view.success.and_then(Attempt::outputs).cloned().unwrap_or_default(),
+        revision: lacks.0.saturating_sub(1).min(current.0),
+        stale: view.state != State::Succeeded,
+    });
     v1::Instance {
-        task: engine.task(key.task).name.to_string(),
-        scenario: BASE_SCENARIO.to_owned(),
+        task: engine.task(key.track).name.to_string(),
+        scenario: scenario(engine, key.track),
         period: wire_period(view.period),
         state: state(view.state),
         attempt: view.attempt.map(|latest| attempt(key, latest)),
         period_name: engine.period_name(key).unwrap_or_default(),
         waiting_for: engine.waiting_for(key).unwrap_or_default(),
+        result,
+        params: params(engine, key),
+        tier: engine.tier(key).map_or(0, |tier| tier as u32),
+        obstacle: String::new(),
     }
+}
+
+pub fn scenario(engine: &Engine, track: TrackId) -> String {
+    engine.scenario_name(track.scenario).expect("a track has a scenario").to_string()
+}
+
+fn params(engine: &Engine, key: Key) -> BTreeMap<String, String> {
+    engine.params(key).map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
 }
 
 pub fn attempt(key: Key, attempt: &Attempt) -> v1::Attempt {
@@ -90,7 +113,7 @@ pub fn attempt(key: Key, attempt: &Attempt) -> v1::Attempt {
 }
 
 pub fn assignment(engine: &Engine, id: AttemptId) -> v1::Assignment {
-    let (task, period) = (engine.task(id.key.task), engine.view(id.key).period);
+    let (task, period) = (engine.task(id.key.track), engine.period(id.key));
     let command = |argv| v1::Command {
         argv,
         env: task.env.clone(),
@@ -102,10 +125,10 @@ pub fn assignment(engine: &Engine, id: AttemptId) -> v1::Assignment {
     v1::Assignment {
         attempt: Some(attempt_id(id)),
         task: task.name.to_string(),
-        scenario: BASE_SCENARIO.to_owned(),
+        scenario: scenario(engine, id.key.track),
         period: wire_period(period),
-        date: engine.date(id.key.task, period).map(|date| date.to_string()).unwrap_or_default(),
-        params: task.params.clone(),
+        date: engine.date(id.key.track, period).map(|date| date.to_string()).unwrap_or_default(),
+        params: params(engine, id.key),
         work: task
             .argv()
             .map(command)
@@ -118,8 +141,8 @@ pub fn assignment(engine: &Engine, id: AttemptId) -> v1::Assignment {
 
 pub fn input(engine: &Engine, input: &Input) -> v1::Input {
     v1::Input {
-        task: engine.task(input.task).name.to_string(),
-        scenario: BASE_SCENARIO.to_owned(),
+        task: engine.task(input.track).name.to_string(),
+        scenario: scenario(engine, input.track),
         period: wire_period(input.period),
         state: state(input.state),
         outputs: input.outputs.cloned().unwrap_or_default(),

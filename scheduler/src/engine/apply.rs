@@ -2,7 +2,7 @@
 
 use watchpot_model::{Period, Time};
 
-use super::{Engine, Key, Plan, Record, TaskId, Version, instance::Stop};
+use super::{Engine, Key, Plan, Record, ScenarioId, State, Target, TaskId, TrackId, Version};
 
 impl Engine {
     /// Carries out a plan that was made in this turn, since the last event.
@@ -20,58 +20,68 @@ impl Engine {
         for task in dropped {
             self.drop_task(task);
         }
-        for (&task, timeline) in ids.iter().zip(timelines).filter(|(_, timeline)| timeline.is_some()) {
-            self.record(Record::Timeline(task, timeline.clone()));
-            self.tracks.get_or_new(task).timeline = timeline;
+        for (&task, timeline) in ids.iter().zip(timelines) {
+            timeline.into_iter().for_each(|timeline| self.set_timeline(task, timeline));
         }
         self.version = Version { number: self.version.number + 1, graph, ids: ids.into(), next_id };
         self.record(Record::Version(self.version.clone()));
         self.adopt_definitions();
         self.reindex();
+        self.prune_overrides();
+        self.pending.moved.everything = true;
 
-        for &task in &outdated {
-            self.withdraw_other_kind(task);
+        let changed: Vec<TrackId> = outdated.into_iter().flat_map(|task| self.tracks.of(task)).collect();
+        changed.iter().for_each(|&track| self.withdraw_other_kind(track));
+        let unscheduled = changed.into_iter().filter(|&track| !self.tracks[track].is_scheduled());
+        let mut outdated: Vec<Target> = unscheduled.map(Target::unscheduled).collect();
+        for scenario in self.scenarios.keys().copied().skip(1).collect::<Vec<ScenarioId>>() {
+            outdated.extend(self.reshape(scenario, self.roles(&self.scenarios[&scenario].overridden)));
         }
-        self.outdate(outdated);
-        for &task in self.version.ids.clone().iter() {
-            // A source with no schedule is present from the start.
-            if self.task(task).is_source() && self.is_idle_and_unscheduled(task) {
-                self.make_due(task, Period::UNSCHEDULED);
+        self.outdate(&outdated);
+        let sources = self.version.ids.iter().filter(|task| self.task(task.base()).is_source());
+        for track in sources.flat_map(|&task| self.tracks.of(task)).collect::<Vec<_>>() {
+            if self.is_own(track)
+                && !self.tracks[track].is_scheduled()
+                && self.state(Key::unscheduled(track)) == State::Idle
+            {
+                self.present(track);
             }
         }
     }
 
-    /// A running attempt keeps its slot and its place in a pool until its runner has stopped it.
+    /// A source with no schedule is present from the start.
+    pub(super) fn present(&mut self, source: TrackId) {
+        let key = self.bring_in(source, Period::UNSCHEDULED);
+        self.finish(key, State::Succeeded);
+    }
+
     fn drop_task(&mut self, task: TaskId) {
-        let track = &self.tracks[task];
-        let instances: Vec<Key> = track.instances.values().map(|instance| Key::new(task, instance.period)).collect();
-        self.pending.ranges.extend(track.finished.all().iter().map(|range| Key::new(task, range.span)));
-        if track.timeline.is_some() {
+        if self.tracks[task.base()].timeline.is_some() {
             self.record(Record::Timeline(task, None));
         }
-        for key in instances {
-            self.stop(key, Stop::Cancelled);
-            self.edit(key);
-        }
-        self.tracks.remove(task);
+        self.tracks.of(task).collect::<Vec<_>>().into_iter().rev().for_each(|track| self.drop_track(track));
     }
 
     /// A task that gains a schedule has no use for its one instance, nor one that loses it for its due periods.
-    fn withdraw_other_kind(&mut self, task: TaskId) {
-        let track = &self.tracks[task];
-        let other_kind = if track.is_scheduled() { Period::UNSCHEDULED } else { Period::ALL_TIME };
-        for key in track.due_in(other_kind).map(|period| Key::new(task, period)).collect::<Vec<_>>() {
-            self.make_idle(key);
+    fn withdraw_other_kind(&mut self, id: TrackId) {
+        let track = &self.tracks[id];
+        let only = track
+            .instances
+            .get(Period::UNSCHEDULED.start)
+            .filter(|only| track.is_scheduled() && only.state != State::Idle);
+        let periods = track.due_in(Period::ALL_TIME).filter(|_| !track.is_scheduled());
+        for period in only.map(|only| only.period).into_iter().chain(periods).collect::<Vec<_>>() {
+            self.make_idle(Key::new(id, period));
         }
     }
 
     /// Records every period that has had its slot, and is missing, as skipped.
     fn adopt_history(&mut self) {
         for &task in self.version.ids.clone().iter() {
-            let track = &self.tracks[task];
+            let track = &self.tracks[task.base()];
             let Some(timeline) = track.timeline() else { continue };
-            for span in track.missing(Period { start: Time::EARLIEST, end: timeline.covered }) {
-                self.skip(task, span);
+            for span in track.missing(Period { start: Time::EARLIEST, end: timeline.covered }).collect::<Vec<_>>() {
+                self.skip(task.base(), span);
             }
         }
     }

@@ -1,62 +1,197 @@
-//! A change reaches down through the tasks that have no schedule. It reruns no finished period.
+//! Someone changes something: a source, a parameter, or a result that is to be made again.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use foldhash::HashSet;
-use watchpot_model::Period;
+use watchpot_model::{Period, limits};
 
-use super::{Engine, Key, State, TaskId};
+use super::{
+    Changed, Engine, Key, Overrides, Record, ScenarioId, State, TOUCH, Target, TaskId, TooMany, TrackId,
+    scenario::Roles, wave::Cause,
+};
+
+/// One value of one track. The track need not be its scenario's own yet.
+#[derive(Clone, Debug)]
+pub struct Edit {
+    pub target: Target,
+    /// A parameter that the task declares, or [`TOUCH`] for a source.
+    pub key: Arc<str>,
+    /// `None` unsets it. That of a touch is ignored.
+    pub value: Option<Arc<str>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum TooLarge {
+    #[error(transparent)]
+    Instances(#[from] TooMany),
+    #[error("the values set on `{0}` would take more than {limit} KiB", limit = limits::TASK_TEXT >> 10)]
+    Values(Arc<str>),
+    #[error("this change would store more than {} MiB of values", limits::CHANGE >> 20)]
+    Change,
+    #[error("scenarios would have instances of their own for more than {} tasks in all", limits::SCENARIO_TASKS)]
+    Scenarios,
+}
+
+/// Edits that have been checked, and not made yet.
+#[derive(Default)]
+struct Draft {
+    overrides: BTreeMap<TrackId, Overrides>,
+    /// The instances whose values differ. Some are on tracks that are not their scenario's own yet.
+    edited: Vec<Target>,
+    /// The sources among them whose data is there.
+    present: Vec<Target>,
+}
 
 impl Engine {
-    /// Makes due what depends on these tasks, each of which has a new period. A `manual` task goes idle instead.
-    pub(super) fn invalidate_below(&mut self, changed: Vec<TaskId>) {
-        let stale = self.unscheduled_below(changed);
-        let manual: Vec<TaskId> = stale.iter().copied().filter(|&task| self.task(task).manual).collect();
-        let left_idle: HashSet<TaskId> = self.outdate(manual).into_iter().collect();
-        for task in stale.into_iter().filter(|task| !left_idle.contains(task)) {
-            self.make_due(task, Period::UNSCHEDULED);
+    /// Makes all the edits as one revision.
+    pub fn change(&mut self, edits: &[Edit]) -> Result<Changed, TooLarge> {
+        let Draft { overrides, edited, present } = self.draft(edits)?;
+        let shapes = self.shapes_after(&overrides)?;
+        let (known, new): (Vec<Target>, Vec<Target>) = edited.into_iter().partition(|target| self.is_own(target.track));
+        let wave = self.wave(&known, Cause::Edit, limits::INSTANCES_PER_CALL)?;
+
+        self.next_revision();
+        overrides.into_iter().for_each(|(track, overrides)| self.set_overrides(track, overrides));
+        let switched: Vec<Target> =
+            shapes.into_iter().flat_map(|(scenario, roles)| self.reshape(scenario, roles)).collect();
+        let changed = self.spread(wave, Cause::Edit);
+
+        let new: Vec<Target> = new.into_iter().filter(|target| self.is_own(target.track)).chain(switched).collect();
+        let more = self.spread(self.wave(&new, Cause::Edit, usize::MAX)?, Cause::Edit);
+        for Target { track, span } in present.into_iter().filter(|target| self.is_own(target.track)).collect::<Vec<_>>()
+        {
+            let key = self.bring_in(track, span);
+            self.finish(key, State::Succeeded);
         }
+        Ok(Changed {
+            made_due: changed.made_due + more.made_due,
+            made_idle: changed.made_idle + more.made_idle,
+            ..changed
+        })
     }
 
-    /// A child that has no schedule, and accepted the failure of one of these tasks, is out of date now that it is
-    /// being tried again. Returns whether there was any.
-    pub(super) fn outdate_children(&mut self, retried: Vec<TaskId>) -> bool {
-        let parents: BTreeSet<usize> = retried.into_iter().map(|task| self.tracks[task].position).collect();
-        let children: BTreeSet<usize> = parents.into_iter().flat_map(|parent| self.graph().children(parent)).collect();
-        let is_outdated = |&child: &TaskId| {
-            matches!(self.state(Key::unscheduled(child)), State::Running | State::Succeeded)
-                && self.first_blocker(child, Period::UNSCHEDULED, None).is_some()
-        };
-        !self.outdate(children.into_iter().map(|child| self.id(child)).filter(is_outdated).collect()).is_empty()
+    /// Runs `targets`, which are no sources, again, and then what depends on them.
+    pub fn rerun(&mut self, targets: &[Target]) -> Result<Changed, TooMany> {
+        let wave = self.wave(targets, Cause::Rerun, limits::INSTANCES_PER_CALL)?;
+        self.next_revision();
+        Ok(self.spread(wave, Cause::Rerun))
     }
 
-    /// Takes away the result of each of these tasks that has no schedule, and of what depends on it.
-    /// What is due stays due, and asks for its parents again. Returns the tasks reached.
-    pub(super) fn outdate(&mut self, mut tasks: Vec<TaskId>) -> Vec<TaskId> {
-        tasks.retain(|&task| !self.tracks[task].is_scheduled());
-        tasks.extend(self.unscheduled_below(tasks.clone()));
-        for &task in &tasks {
-            let key = Key::unscheduled(task);
-            match self.tracks[task].state(key.start) {
-                State::Idle => {}
-                State::Waiting | State::Ready => self.wait_afresh(key),
-                State::Running if self.tracks[key].is_to_run_again() => {}
-                _ => self.make_idle(key),
+    /// Makes due, as a change, every task with no schedule that has no current result and is not due.
+    pub fn recompute(&mut self) -> Changed {
+        let tracks = self.version.ids.iter().flat_map(|&task| self.tracks.of(task));
+        let lacking = tracks.filter(|&track| {
+            let state = self.state(Key::unscheduled(track));
+            self.is_own(track)
+                && !self.tracks[track].is_scheduled()
+                && !state.is_done()
+                && !self.will_run(Key::unscheduled(track))
+        });
+        let targets: Vec<Target> = lacking.map(Target::unscheduled).collect();
+        let wave = self.wave(&targets, Cause::Edit, usize::MAX).expect("there is room for all");
+        if !targets.is_empty() {
+            self.next_revision();
+        }
+        self.spread(wave, Cause::Edit)
+    }
+
+    pub(super) fn next_revision(&mut self) {
+        self.counters.revision.0 += 1;
+        self.pending.counters = true;
+    }
+
+    pub(super) fn set_overrides(&mut self, track: TrackId, overrides: Overrides) {
+        let overridden = &mut self.scenarios.get_mut(&track.scenario).expect("the scenario exists").overridden;
+        _ = if overrides.is_empty() { overridden.remove(&track.task) } else { overridden.insert(track.task) };
+        self.record(Record::Overrides(track, Some(overrides.clone()).filter(|overrides| !overrides.is_empty())));
+        self.own_track(track).overrides = overrides;
+    }
+
+    fn draft(&self, edits: &[Edit]) -> Result<Draft, TooLarge> {
+        let (mut draft, mut bytes) = (Draft::default(), 0);
+        for edit @ Edit { target: Target { track, span }, key, value } in edits {
+            let is_touch = **key == *TOUCH && value.is_some();
+            // That a period has arrived in `base` is in the ranges already.
+            if !(is_touch && track.is_base() && span.scheduled().is_some()) {
+                let stored = || self.tracks.get(*track).map(|track| track.overrides.clone()).unwrap_or_default();
+                let overrides = draft.overrides.entry(*track).or_insert_with(stored);
+                let mark = is_touch.then(|| format!("{}:{}", track.scenario.0, self.revision().0 + 1).into());
+                let had_one = overrides.set(key, *span, mark.or_else(|| value.clone()));
+                bytes += key.len() + value.as_ref().map_or(0, |value| value.len());
+                if bytes > limits::CHANGE {
+                    return Err(TooLarge::Change);
+                } else if !had_one && value.is_none() {
+                    continue;
+                }
             }
+            self.add_edited(&mut draft, edit, is_touch)?;
         }
-        tasks
+        match draft.overrides.iter().find(|(_, overrides)| overrides.largest() > limits::TASK_TEXT) {
+            Some((track, _)) => Err(TooLarge::Values(self.task(track.task.base()).name.clone())),
+            None => Ok(draft),
+        }
     }
 
-    fn unscheduled_below(&self, mut stack: Vec<TaskId>) -> Vec<TaskId> {
-        let (mut found, mut seen) = (Vec::new(), HashSet::default());
-        while let Some(task) = stack.pop() {
-            for child in self.graph().children(self.tracks[task].position).map(|child| self.id(child)) {
-                if !self.tracks[child].is_scheduled() && seen.insert(child) {
-                    found.push(child);
-                    stack.push(child);
+    /// An edit in `base` also counts in each scenario that has the task for its own, but not that value.
+    fn add_edited(&self, draft: &mut Draft, Edit { target, key, value }: &Edit, is_touch: bool) -> Result<(), TooMany> {
+        let (named, base) = (target.track, target.track.task.base());
+        let others =
+            self.tracks.of(named.task).filter(|&other| named.is_base() && other != named && self.is_own(other));
+        for track in others.chain([named]) {
+            // Of the periods, only a touch reaches those that have not run. A scenario counts those of `base` too.
+            let is_all = is_touch || target.span == Period::UNSCHEDULED;
+            let all = is_all.then(|| self.tracks[base].periods(target.span)).into_iter().flatten();
+            let ran = [Some(track), (track == named && track != base).then_some(base)]
+                .into_iter()
+                .flatten()
+                .filter(|_| !is_all);
+            for period in
+                all.chain(ran.filter_map(|ran| self.tracks.get(ran)).flat_map(|ran| ran.reached_in(target.span)))
+            {
+                if track != named && self.tracks[track].overrides.get(key, period.start).is_some() {
+                    continue;
+                }
+                let edited = Target { track, span: period };
+                draft.edited.push(edited);
+                // A scenario that gives up its touch sees the period as `base` has it.
+                let seen_in = if **key == *TOUCH && value.is_none() {
+                    base
+                } else {
+                    self.tracks.resolve(track.task, track.scenario)
+                };
+                if self.task(base).is_source() && (is_all || self.state(Key::new(seen_in, period)).is_done()) {
+                    draft.present.push(edited);
+                }
+                if draft.edited.len() > limits::INSTANCES_PER_CALL {
+                    return Err(TooMany);
                 }
             }
         }
-        found
+        Ok(())
+    }
+
+    /// The tasks that each scenario would affect, where these overrides change which it overrides.
+    fn shapes_after(&self, overrides: &BTreeMap<TrackId, Overrides>) -> Result<Vec<(ScenarioId, Roles)>, TooLarge> {
+        let mut overridden: BTreeMap<ScenarioId, BTreeSet<TaskId>> = BTreeMap::new();
+        for (track, overrides) in overrides.iter().filter(|(track, _)| !track.is_base()) {
+            let known = &self.scenarios[&track.scenario].overridden;
+            if known.contains(&track.task) == overrides.is_empty() {
+                let tasks = overridden.entry(track.scenario).or_insert_with(|| known.clone());
+                _ = if overrides.is_empty() { tasks.remove(&track.task) } else { tasks.insert(track.task) };
+            }
+        }
+        let mut total = self.scenario_tracks;
+        let shape = |(scenario, tasks): (ScenarioId, BTreeSet<TaskId>)| {
+            let roles = self.roles(&tasks);
+            total += roles.keys().filter(|task| !self.scenarios[&scenario].tasks.contains(task)).count();
+            if total > limits::SCENARIO_TASKS.max(self.scenario_tracks) {
+                Err(TooLarge::Scenarios)
+            } else {
+                Ok((scenario, roles))
+            }
+        };
+        overridden.into_iter().map(shape).collect()
     }
 }

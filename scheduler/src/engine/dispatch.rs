@@ -1,92 +1,151 @@
-//! Pushes ready work to free slots.
+//! Pushes ready work to free slots, and sees to it that nothing starves.
 
-use std::{cmp::Reverse, ops::Bound};
+use std::ops::Bound;
 
 use watchpot_model::{CatchUp, Period, Task};
 
 use super::{
-    Attempt, AttemptId, Connection, Engine, Key, Order, Record, State, TaskId, Timer, instance::Afterwards, queue::Rank,
+    Attempt, AttemptId, Connection, Engine, Key, Order, Record, Revision, State, Timer, TrackId, attempt::Afterwards,
+    claim::Claim, instance::Marks, queue::Lines,
 };
 
+/// Every tenth dispatch is the guard's.
+const STARTS_BETWEEN_PICKS: u32 = 9;
+
+/// Attempts started since the guard against starvation last picked an instance.
+#[derive(Default)]
+pub struct Guard {
+    ordinary_starts: u32,
+    core_starts: u32,
+}
+
 impl Engine {
-    pub(super) fn make_ready(&mut self, key: Key) {
-        let instance = &mut self.tracks[key];
-        instance.state = State::Ready;
-        if instance.ticket == 0 {
-            instance.ticket = self.queue.new_ticket();
-        }
-        self.queue.ready.insert(key);
-        self.requeue(key.task);
-    }
-
-    /// Call this when a task's ready or running instances have changed.
-    pub(super) fn requeue(&mut self, task: TaskId) {
-        let definition = self.task(task);
-        let oldest = self.queue.ready_of(task).next().filter(|_| self.tracks[task].running < definition.max_parallel());
-        let rank = oldest.map(|key| Rank { priority: Reverse(definition.priority), ticket: self.tracks[key].ticket });
-        self.queue.rank(task, &mut self.tracks[task].place, rank);
-    }
-
-    /// Goes through the lines once, best first. Returns whether it took anything from them.
+    /// Goes through the lines once, best first. Returns whether it has changed anything.
     pub(super) fn dispatch(&mut self) -> bool {
         let (mut passed, mut took) = (Bound::Unbounded, false);
-        while self.fleet.has_free_slot()
-            && let Some((rank, task)) = self.queue.head_after(passed)
-        {
-            let definition = self.task(task);
-            let Some(runner) = self.pool_has_room(definition).then(|| self.fleet.choose(definition)).flatten() else {
-                passed = Bound::Excluded(rank);
-                continue;
-            };
-            took = true;
-            let key = self.queue.ready_of(task).next().expect("a task in line has a ready instance");
-            if self.first_blocker(task, self.tracks[key].period, None).is_some() {
-                // A parent that it had found done is due again.
-                self.wait_afresh(key);
-            } else if self.is_overtaken(key) {
-                self.finish(key, State::Skipped);
+        while let Some((rank, track, runner)) = self.first_with_a_slot(&self.queue.ready, &mut passed) {
+            let is_ordinary = !rank.is_core_link.0 && !rank.is_favoured.0;
+            if is_ordinary && self.guard.ordinary_starts >= STARTS_BETWEEN_PICKS {
+                self.favour_stalest();
             } else {
-                self.start(key, runner);
+                self.try_to_start(self.next_ready(track).expect("a track in line has a ready instance"), runner);
+            }
+            took = true;
+            // What that has woken may rank higher than the rest.
+            if !self.woken.is_empty() {
+                return true;
             }
         }
-        took
+        // The guard takes no slot from core work, but a busy core link must not starve its children of spare ones.
+        took || (self.guard.core_starts >= STARTS_BETWEEN_PICKS && self.fleet.has_free_slot() && self.favour_stalest())
+    }
+
+    /// A runner with a free slot for `track`, unless its pool is full.
+    pub(super) fn runner_for(&self, track: TrackId) -> Option<Connection> {
+        let task = self.task(track);
+        self.pool_has_room(task).then(|| self.fleet.choose(task))?
     }
 
     pub(super) fn pool_has_room(&self, task: &Task) -> bool {
         task.pool.as_deref().is_none_or(|pool| self.fleet.in_pool(pool) < self.graph().definitions().pools[pool])
     }
 
-    /// With `catch_up: latest`, a period that never started gives way to a newer one that needs nothing else.
-    fn is_overtaken(&self, key: Key) -> bool {
-        self.task(key.task).catch_up == CatchUp::Latest
-            && self.tracks[key].attempt.is_none()
-            && (self.queue.ready_of(key.task).nth(1).is_some()
-                || self.watchers(key.task, Period::instant(key.start)).any(|next| next.task == key.task))
+    fn first_with_a_slot<R: Copy + Ord>(
+        &self,
+        lines: &Lines<R>,
+        passed: &mut Bound<R>,
+    ) -> Option<(R, TrackId, Connection)> {
+        while self.fleet.has_free_slot() {
+            let (rank, track) = lines.head_after(*passed)?;
+            match self.runner_for(track) {
+                Some(runner) => return Some((rank, track, runner)),
+                None => *passed = Bound::Excluded(rank),
+            }
+        }
+        None
     }
 
-    fn start(&mut self, key: Key, runner: Connection) {
-        let previous = self.tracks[key].attempt.take();
+    /// Puts the instance that has been stale longest, and can make progress, at the front. Returns whether there is one.
+    fn favour_stalest(&mut self) -> bool {
+        self.guard = Guard::default();
+        let stalest = self.first_with_a_slot(&self.queue.able, &mut Bound::Unbounded);
+        let Some(key) = stalest.and_then(|(_, track, _)| self.next_able(track)) else { return false };
+        self.tracks[key].marks |= Marks::FAVOURED;
+        // A request of its own lets it start before later changes arrive, and makes its parents hold still for it.
+        self.raise(key, Claim::implicit(self.tracks[key].lacks));
+        self.enqueue(key);
+        true
+    }
+
+    fn try_to_start(&mut self, mut key: Key, mut runner: Connection) {
+        loop {
+            let wanted = self.wanted_revision(key);
+            if self.first_unmet(key, wanted, None).is_some() {
+                // A parent that it had found done is due again.
+                return self.wait_afresh(key);
+            } else if self.is_overtaken(key) {
+                return self.finish(key, State::Skipped);
+            } else if self.cut_off(key, wanted) || self.stands_aside(key, None) {
+                return;
+            }
+            let Some(child) = self.child_to_go_first(key) else { return self.start(key, runner, wanted) };
+            (key, runner) = child;
+        }
+    }
+
+    /// With `catch_up: latest`, a period that never started gives way to a newer one that needs nothing else.
+    fn is_overtaken(&self, key: Key) -> bool {
+        self.task(key.track).catch_up == CatchUp::Latest
+            && self.tracks[key].attempt.is_none()
+            && !self.tracks[key].marks.contains(Marks::REACHES_BACK)
+            && (self.newest_ready(key.track) > Some(key)
+                || self.watchers(key.track, Period::instant(key.start)).any(|next| next.track == key.track))
+    }
+
+    /// The parents include `revision`. What the result will include is fixed here.
+    fn start(&mut self, key: Key, runner: Connection, revision: Revision) {
+        let (task, lacks) = (self.task(key.track), self.parents_lack(key, revision));
         let attempt = Attempt {
-            number: previous.as_ref().map_or(1, |previous| previous.number + 1),
+            number: self.tracks[key].attempt.as_ref().map_or(1, |previous| previous.number + 1),
             runner: self.fleet[runner].identity.clone(),
             started: self.clock.now,
             ending: None,
-            pool: self.task(key.task).pool.clone(),
-            timeout: self.task(key.task).timeout,
+            pool: task.pool.clone(),
+            timeout: task.timeout,
             stop: None,
-            afterwards: Afterwards::TakeResult,
+            afterwards: match lacks {
+                Revision::NONE => Afterwards::TakeResult,
+                _ if task.manual => Afterwards::GoIdle,
+                _ => Afterwards::RunAgain,
+            },
+            lacks,
+            basis: self.basis(key, revision),
         };
-        if let Some(previous) = previous {
-            self.record(Record::Attempt(key, previous));
-        }
         let id = AttemptId { key, number: attempt.number };
         self.fleet.hold(runner, id, attempt.pool.clone());
         self.order(runner, Order::Start(id));
         self.timers.extend(attempt.deadline().map(|deadline| (deadline, Timer::Timeout(key))));
+        self.count_start(key);
 
-        self.tracks[key.task].running += 1;
-        self.stop_waiting(key);
+        self.tracks[key.track].running += 1;
+        self.move_to(key, State::Running);
         let instance = self.edit(key);
-        (instance.state, instance.attempt, instance.ticket) = (State::Running, Some(Box::new(attempt)), 0);
+        instance.marks -= Marks::MUST_RUN | Marks::FAVOURED;
+        instance.ticket = 0;
+        if let Some(previous) = instance.attempt.replace(Box::new(attempt)) {
+            if previous.has_succeeded() {
+                instance.earlier_success = Some(previous.clone());
+            }
+            self.record(Record::Attempt(key, previous));
+        }
+    }
+
+    fn count_start(&mut self, key: Key) {
+        if self.tracks[key.track].is_core_link {
+            self.guard.core_starts = self.guard.core_starts.saturating_add(1);
+        } else if !self.tracks[key].marks.contains(Marks::FAVOURED) {
+            self.guard.ordinary_starts += 1;
+        }
+        self.remember_tier(key);
     }
 }

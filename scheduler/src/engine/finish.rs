@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use watchpot_model::{Period, format_duration};
+use watchpot_model::format_duration;
 
 use super::{
-    AttemptId, Ending, Engine, Identity, Key, Order, Outcome, Record, State, Target, TaskId, Timer,
-    instance::{Afterwards, Stop},
-    track::Recent,
+    Attempt, AttemptId, Ending, Engine, Identity, Key, Order, Outcome, Revision, State, Target, Timer,
+    attempt::{Afterwards, Stop},
 };
 
 /// A task that kills its runners must not go round the whole fleet.
@@ -25,8 +24,9 @@ pub struct Cancelled {
 impl Engine {
     pub fn cancel(&mut self, targets: &[Target]) -> Cancelled {
         let mut count = Cancelled::default();
-        for &Target { task, span } in targets {
-            for key in self.tracks[task].due_in(span).map(|period| Key::new(task, period)).collect::<Vec<_>>() {
+        self.end_sweep();
+        for &Target { track, span } in targets {
+            for key in self.tracks[track].due_in(span).map(|period| Key::new(track, period)).collect::<Vec<_>>() {
                 if self.tracks[key].state == State::Running {
                     self.stop(key, Stop::Cancelled);
                     count.stopping += 1;
@@ -81,91 +81,69 @@ impl Engine {
             _ => {}
         }
         let (outcome, afterwards, deadline) = (ending.outcome, attempt.afterwards, attempt.deadline());
+        let lacks = if afterwards == Afterwards::TakeResult { Revision::NONE } else { attempt.lacks };
         attempt.ending = Some(ending);
         instance.state = State::Waiting;
         instance.failures = instance.failures.saturating_add(u32::from(outcome == Outcome::Failed));
         instance.losses += u8::from(outcome == Outcome::Lost);
-        let (period, failures, losses) = (instance.period, instance.failures, instance.losses);
+        let (failures, losses) = (instance.failures, instance.losses);
 
         if let Some(deadline) = deadline {
             self.timers.remove(&(deadline, Timer::Timeout(key)));
         }
-        self.tracks[key.task].running -= 1;
-        self.requeue(key.task);
+        self.tracks[key.track].running -= 1;
+        self.requeue(key.track);
 
-        match (afterwards, outcome) {
-            (Afterwards::GoIdle, _) => self.make_idle(key),
-            (Afterwards::RunAgain, _) => self.make_due(key.task, period),
-            (_, Outcome::Succeeded) => self.finish(key, State::Succeeded),
-            (_, Outcome::Cancelled) => self.finish(key, State::Cancelled),
-            (_, Outcome::Failed) if failures <= self.task(key.task).retries => {
-                self.tracks[key].retry_at = self.clock.now + self.retry_delay(key, failures);
-                self.wait_afresh(key);
+        let verdict = match outcome {
+            Outcome::Succeeded => Some(State::Succeeded),
+            Outcome::Cancelled => (afterwards == Afterwards::TakeResult).then_some(State::Cancelled),
+            // A stale attempt is not retried: the changes that it lacks will run it again.
+            Outcome::Failed => {
+                (failures > self.task(key.track).retries || lacks != Revision::NONE).then_some(State::Failed)
             }
-            (_, Outcome::Lost) if losses <= LOSSES_RETRIED => self.wait_afresh(key),
-            (_, Outcome::Interrupted) => self.wait_afresh(key),
-            (_, Outcome::Failed | Outcome::Lost) => self.finish(key, State::Failed),
+            Outcome::Lost => (losses > LOSSES_RETRIED).then_some(State::Failed),
+            Outcome::Interrupted => None,
+        };
+        if verdict.is_some() || afterwards == Afterwards::GoIdle {
+            self.compare_with_last_result(key);
         }
+        match verdict {
+            _ if afterwards == Afterwards::GoIdle => self.make_idle(key),
+            Some(verdict) => self.pass_verdict(key, verdict, lacks),
+            None => self.try_again(key, outcome),
+        }
+    }
+
+    fn compare_with_last_result(&mut self, key: Key) {
+        let instance = &mut self.tracks[key];
+        let now = instance.attempt.as_deref().filter(|attempt| attempt.has_succeeded());
+        let before = instance.earlier_success.take_if(|_| now.is_some());
+        let now = before.as_ref().and(now).and_then(Attempt::outputs).cloned();
+        self.warn_readers(key, before.as_deref().and_then(Attempt::outputs).zip(now.as_ref()));
+    }
+
+    fn try_again(&mut self, key: Key, outcome: Outcome) {
+        if !self.task(key.track).atomic {
+            // It may have left its output half written.
+            self.tracks[key].verdict = State::Idle;
+            self.update_range(key);
+        }
+        if outcome == Outcome::Failed {
+            self.tracks[key].retry_at = self.clock.now + self.retry_delay(key, self.tracks[key].failures);
+        }
+        if outcome == Outcome::Cancelled {
+            self.keep_due(key)
+        } else {
+            self.wait_afresh(key)
+        }
+        self.wake_watchers(key.track, self.tracks[key].period);
     }
 
     /// Doubles with each failure. Up to a quarter is added, so that tasks which failed together don't retry together.
     fn retry_delay(&self, key: Key, failures: u32) -> Duration {
-        let first = self.task(key.task).retry_delay();
+        let first = self.task(key.track).retry_delay();
         let delay = first.saturating_mul(2_u32.saturating_pow(failures - 1)).min(LONGEST_RETRY_DELAY.max(first));
-        let seed = (u64::from(key.task.0) << 32) ^ key.start.0 as u64 ^ u64::from(failures);
+        let seed = (u64::from(key.track.task.0) << 32) ^ key.start.0 as u64 ^ u64::from(failures);
         delay.mul_f64(1.0 + fastrand::Rng::with_seed(seed).f64() / 4.0)
-    }
-
-    /// Puts an instance that isn't running in a final state.
-    pub(super) fn finish(&mut self, key: Key, state: State) {
-        let period = self.leave_line(key, state);
-        if period == Period::UNSCHEDULED {
-            return;
-        }
-        self.set_finished(key.task, period, state);
-        // A failure stays in memory, where a `run` finds the number of its last attempt.
-        if state.is_done()
-            && let Some(attempt) =
-                self.tracks[key.task].instances.remove(&key.start).and_then(|instance| instance.attempt)
-        {
-            let recent = &mut self.tracks[key.task].recent;
-            if let Some(Ending { outputs, .. }) = attempt.ending.as_ref().filter(|ending| !ending.outputs.is_empty())
-                && recent.as_ref().is_none_or(|recent| recent.start <= key.start)
-            {
-                *recent = Some(Box::new(Recent { start: key.start, outputs: outputs.clone() }));
-            }
-            self.record(Record::Attempt(key, attempt));
-        }
-    }
-
-    /// Returns an instance to idle, at once or when its attempt has ended.
-    pub(super) fn make_idle(&mut self, key: Key) {
-        if self.tracks[key].state == State::Running {
-            return self.after_attempt(key, Afterwards::GoIdle);
-        }
-        if self.leave_line(key, State::Idle) == Period::UNSCHEDULED {
-            // Children that had found it done are not watching it, and must ask for it again.
-            let children = self.graph().children(self.tracks[key.task].position).map(|child| self.id(child));
-            let instances = children.flat_map(|child| self.unfinished(child, Period::ALL_TIME));
-            let waiting = instances.filter(|(_, state)| matches!(state, State::Waiting | State::Ready));
-            for child in waiting.map(|(child, _)| Key::new(child.task, child.span)).collect::<Vec<_>>() {
-                self.wait_afresh(child);
-            }
-        }
-    }
-
-    /// Records periods that are neither due nor finished as skipped.
-    pub(super) fn skip(&mut self, task: TaskId, span: Period) {
-        self.set_finished(task, span, State::Skipped);
-        self.wake_watchers(task, span);
-    }
-
-    fn leave_line(&mut self, key: Key, state: State) -> Period {
-        self.stop_waiting(key);
-        let instance = self.edit(key);
-        (instance.state, instance.ticket) = (state, 0);
-        let period = instance.period;
-        self.wake_watchers(key.task, period);
-        period
     }
 }

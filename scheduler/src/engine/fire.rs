@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use watchpot_model::{CatchUp, Period, limits};
 
-use super::{Engine, Record, TaskId, Timeline, Timer};
+use super::{Engine, Key, Record, State, Target, TaskId, Timeline, Timer, instance::Marks, wave::Cause};
 
 /// A long catch-up is made due as it is worked off. Even if it isn't, this outruns the fastest schedule.
 const LEAST_PER_FIRING: usize = 2;
@@ -12,39 +12,76 @@ const CATCH_UP_PAUSE: Duration = Duration::from_secs(1);
 
 impl Engine {
     pub(super) fn await_slot(&mut self, task: TaskId) {
-        if let Some(Timeline { calendar, covered }) = self.tracks[task].timeline().filter(|_| !self.settings.once) {
+        if let Some(Timeline { calendar, covered }) =
+            self.tracks[task.base()].timeline().filter(|_| !self.settings.once)
+        {
             self.timers.insert((calendar.slot(calendar.starting(*covered)), Timer::Slot(task)));
         }
     }
 
-    /// Makes due the periods of `task` whose slots have come: several, after downtime. Returns whether there was any.
-    pub(super) fn fire(&mut self, task: TaskId) -> bool {
-        let track = &self.tracks[task];
+    /// Makes due the periods of `task` whose slots have come: several, after downtime.
+    pub(super) fn fire(&mut self, task: TaskId) {
+        let (id, track) = (task.base(), &self.tracks[task.base()]);
         let (Timeline { calendar, covered }, lifetime) =
             track.timeline.clone().zip(track.lifetime).expect("it has a schedule");
-        let room = limits::CATCH_UP.saturating_sub(track.instances.len()).max(LEAST_PER_FIRING);
+        let room = limits::CATCH_UP.saturating_sub(track.instances.period_count()).max(LEAST_PER_FIRING);
         let due_through = calendar.due_through(self.clock.now);
         let mut due = Period { start: covered, end: due_through }.intersection(lifetime);
-        if self.task(task).catch_up == CatchUp::Latest && !due.is_empty() {
+        if self.task(id).catch_up == CatchUp::Latest && !due.is_empty() {
             let newest = calendar.ending(due.end);
-            if newest.start > due.start {
-                self.skip(task, Period { end: newest.start, ..due });
+            for span in track.missing(Period { end: newest.start, ..due }).collect::<Vec<_>>() {
+                self.skip(id, span);
             }
             due = newest;
         }
 
+        // To a child with no schedule, a new period is a change.
+        let children = self.tracks.of(task).flat_map(|track| self.children(track, 0)).map(|(_, child, _)| child);
+        let unscheduled = children.filter(|&child| !due.is_empty() && !self.tracks[child].is_scheduled());
+        let readers: Vec<Target> = unscheduled.map(Target::unscheduled).collect();
+        if !readers.is_empty() {
+            self.next_revision();
+            self.tracks
+                .of(task)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .for_each(|track| self.clear_obstacles(track, Period::ALL_TIME));
+        }
+
         let postponed = {
             let mut periods = calendar.periods(due);
-            periods.by_ref().take(room).for_each(|period| self.make_due(task, period));
+            periods.by_ref().take(room).for_each(|period| self.fire_period(task, period));
             periods.next()
         };
-        let timeline = Some(Timeline { calendar, covered: postponed.map_or(due_through, |next| next.start) });
-        self.record(Record::Timeline(task, timeline.clone()));
-        self.tracks[task].timeline = timeline;
+        self.set_timeline(task, Timeline { calendar, covered: postponed.map_or(due_through, |next| next.start) });
         match postponed {
             Some(_) => _ = self.timers.insert((self.clock.now + CATCH_UP_PAUSE, Timer::Slot(task))),
             None => self.await_slot(task),
         }
-        !due.is_empty()
+        self.spread(self.wave(&readers, Cause::Slot, usize::MAX).expect("there is room for all"), Cause::Slot);
+    }
+
+    pub(super) fn set_timeline(&mut self, task: TaskId, timeline: Timeline) {
+        self.record(Record::Timeline(task, Some(timeline.clone())));
+        self.pending.moved.tasks.push(task);
+        let base = self.tracks.get_or_new(task.base());
+        base.variants.values_mut().for_each(|variant| variant.timeline = Some(timeline.clone()));
+        base.timeline = Some(timeline);
+    }
+
+    fn fire_period(&mut self, task: TaskId, period: Period) {
+        let key = Key::new(task.base(), period);
+        // A source may be touched before its slot.
+        if self.tracks[key.track].finished.pieces(period).any(|piece| piece.state != State::Succeeded) {
+            self.make_due(key.track, period, Marks::FIRED);
+            if self.has_audience() {
+                self.inherit_claims(key);
+            }
+        }
+        // Nothing fires in a scenario, but what waits there for this period can now ask for it.
+        for track in self.tracks.of(task).skip(1).collect::<Vec<_>>() {
+            self.wake_watchers(track, period);
+            self.notice(Key::new(track, period));
+        }
     }
 }

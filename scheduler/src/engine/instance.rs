@@ -1,28 +1,15 @@
-//! Instances and attempts. These are stored as they are, field by field in order: add fields at the end.
-
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+//! Instances. These are stored as they are, field by field in order: add fields at the end.
 
 use serde::{Deserialize, Serialize};
-use watchpot_model::{Period, Time};
+use watchpot_model::{Period, Reach, Time};
 
-/// Survives every apply, and a rename. Never reused.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct TaskId(pub u32);
+use super::{
+    Attempt, Key, Revision, TrackId,
+    attempt::{Afterwards, Stop},
+    claim::Claim,
+};
 
-/// Names an instance: a task, and the start of a period.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key {
-    pub task: TaskId,
-    pub start: Time,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct AttemptId {
-    pub key: Key,
-    pub number: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum State {
     Idle,
     Waiting,
@@ -38,101 +25,82 @@ pub enum State {
 pub struct Instance {
     pub(super) period: Period,
     pub(super) state: State,
+    /// How it last finished, which children can still read while it is due again. Idle if there is nothing to read.
+    pub(super) verdict: State,
+    /// The oldest change that the verdict does not include or, with no verdict, the revision at which it became due.
+    pub(super) lacks: Revision,
     /// Failed and lost attempts since it was made due.
     pub(super) failures: u32,
     pub(super) losses: u8,
     pub(super) retry_at: Time,
     /// The latest attempt. Earlier ones have gone to the store.
     pub(super) attempt: Option<Box<Attempt>>,
+    /// The last success, if that is not the latest attempt.
+    pub(super) earlier_success: Option<Box<Attempt>>,
+    pub(super) marks: Marks,
+
+    #[serde(skip)]
+    pub(super) stage: Stage,
     #[serde(skip)]
     pub(super) blocker: Option<Blocker>,
-    /// Its number in the line of ready instances; 0 until it has one.
+    #[serde(skip)]
+    pub(super) claim: Claim,
+    /// Its number in the queue; 0 until it has one.
     #[serde(skip)]
     pub(super) ticket: u64,
+    /// The [`Engine::sweep`](super::Engine) in which a change last went through it, and made all below it due.
+    #[serde(skip)]
+    pub(super) swept: u32,
     /// Changed in this turn.
     #[serde(skip)]
     pub(super) dirty: bool,
 }
 
-const _: () = assert!(size_of::<Instance>() <= 96, "a million of these wait at once");
+const _: () = assert!(size_of::<Instance>() <= 128, "a million of these wait at once");
 
-/// How far a waiting instance has got through its parents. All that comes before was found done.
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+    #[serde(transparent)]
+    pub struct Marks: u8 {
+        /// It has had a verdict, so a child may have read it.
+        const READ = 1;
+        /// Its attempts are only in the store. It can't start until they have been recalled.
+        const FORGOTTEN = 1 << 1;
+        /// Its last success won't do, even if it started with the same inputs.
+        const MUST_RUN = 1 << 2;
+        /// A period that its slot made due, and that has had no verdict.
+        const FIRED = 1 << 3;
+        /// It has had a verdict since it became due, and is due still.
+        const REPEATING = 1 << 4;
+        /// Someone's change made it due, so it asks for missing periods of its parents too.
+        const REACHES_BACK = 1 << 5;
+        /// The guard against starvation has picked it.
+        const FAVOURED = 1 << 6;
+    }
+}
+
+/// How far a due instance has got on its way to a slot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Stage {
+    /// Its parents lack the oldest change that it lacks, so a run would achieve nothing.
+    #[default]
+    Behind,
+    /// A run would make progress, but it waits for later changes to arrive.
+    Able,
+    /// It could start, but for a parent that is running.
+    Poised,
+    /// It could start, but for a child that is reading it or is about to.
+    Held,
+}
+
+/// The one instance that a waiting instance watches, and where its search for one goes on.
 #[derive(Clone, Copy, Debug)]
 pub struct Blocker {
-    pub edge: u32,
-    pub parent: TaskId,
-    /// The periods still to check on this edge. The first is the one that blocks.
+    /// Which of its parents, or children. All before it were found to be no hindrance.
+    pub index: u32,
+    pub track: TrackId,
+    /// The periods still to check there. The first is the one that blocks.
     pub rest: Period,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Attempt {
-    pub number: u32,
-    pub runner: Identity,
-    pub started: Time,
-    pub ending: Option<Ending>,
-    // As they were defined at the start: an apply doesn't change a running attempt.
-    pub(super) pool: Option<Arc<str>>,
-    pub(super) timeout: Option<Duration>,
-    pub(super) stop: Option<Stop>,
-    pub(super) afterwards: Afterwards,
-}
-
-/// One process of a runner.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Identity {
-    pub name: Arc<str>,
-    pub session: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ending {
-    pub time: Time,
-    pub outcome: Outcome,
-    pub error: String,
-    pub outputs: Outputs,
-}
-
-pub type Outputs = BTreeMap<String, String>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Outcome {
-    Succeeded,
-    Failed,
-    Cancelled,
-    /// The runner died or was cut off, perhaps because of this task.
-    Lost,
-    /// The runner was shut down, or never received the attempt.
-    Interrupted,
-}
-
-/// Why a runner was told to stop an attempt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Stop {
-    Cancelled,
-    TimedOut,
-}
-
-/// What becomes of an instance when its running attempt ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Afterwards {
-    TakeResult,
-    /// The result is out of date, and a new one is wanted.
-    RunAgain,
-    /// The result is out of date, and nobody has asked for a new one.
-    GoIdle,
-}
-
-impl Key {
-    pub const FIRST: Key = Key { task: TaskId(0), start: Time(i64::MIN) };
-
-    pub fn new(task: TaskId, period: Period) -> Key {
-        Key { task, start: period.start }
-    }
-
-    pub fn unscheduled(task: TaskId) -> Key {
-        Key::new(task, Period::UNSCHEDULED)
-    }
 }
 
 impl State {
@@ -148,6 +116,10 @@ impl State {
     pub fn is_failure(self) -> bool {
         matches!(self, State::Failed | State::Cancelled)
     }
+
+    pub(super) fn satisfies(self, reach: Reach) -> bool {
+        self.is_done() || (reach.allow_failure && self.is_failure())
+    }
 }
 
 impl Instance {
@@ -155,24 +127,60 @@ impl Instance {
         Instance {
             period,
             state: State::Idle,
+            verdict: State::Idle,
+            lacks: Revision::NONE,
             failures: 0,
             losses: 0,
             retry_at: Time::default(),
             attempt: None,
+            earlier_success: None,
+            marks: Marks::empty(),
+            stage: Stage::Behind,
             blocker: None,
+            claim: Claim::default(),
             ticket: 0,
+            swept: 0,
             dirty: false,
         }
     }
 
-    pub(super) fn will_keep_its_result(&self) -> bool {
-        let counts =
-            |attempt: &Attempt| attempt.stop != Some(Stop::Cancelled) && attempt.afterwards == Afterwards::TakeResult;
-        self.running_attempt().is_some_and(counts)
+    /// Whether a child with `reach` can do with its verdict, if all changes up to `revision` must be in it.
+    pub(super) fn offers(&self, revision: Revision, reach: Reach) -> bool {
+        self.lacks > revision && self.verdict.satisfies(reach)
     }
 
-    pub(super) fn is_to_run_again(&self) -> bool {
-        self.running_attempt().is_some_and(|attempt| attempt.afterwards == Afterwards::RunAgain)
+    /// The attempt that made its last result.
+    pub(super) fn success(&self) -> Option<&Attempt> {
+        self.attempt.as_deref().filter(|attempt| attempt.has_succeeded()).or(self.earlier_success.as_deref())
+    }
+
+    /// The attempt that its verdict comes from, if that is in memory.
+    pub(super) fn decisive_attempt(&self) -> Option<&Attempt> {
+        if self.verdict == State::Succeeded { self.success() } else { self.attempt.as_deref() }
+    }
+
+    /// A change to a parent with no schedule repeats a period once, or a busy parent would never let it finish.
+    pub(super) fn is_closed_to_unscheduled_parents(&self) -> bool {
+        self.period != Period::UNSCHEDULED && self.marks.contains(Marks::REPEATING)
+    }
+
+    pub(super) fn is_parked_or_ready(&self) -> bool {
+        matches!(self.state, State::Waiting | State::Ready)
+    }
+
+    /// Whether it will have a current result, or be due still, when its running attempt ends.
+    pub(super) fn runs_to_some_purpose(&self) -> bool {
+        self.running_attempt().is_some_and(|attempt| match attempt.afterwards {
+            Afterwards::TakeResult => attempt.stop != Some(Stop::Cancelled),
+            Afterwards::RunAgain => true,
+            Afterwards::GoIdle => false,
+        })
+    }
+
+    /// Whether it is due, and has yet to start the attempt that will count.
+    pub(super) fn has_a_run_ahead(&self) -> bool {
+        self.is_parked_or_ready()
+            || self.running_attempt().is_some_and(|attempt| attempt.afterwards == Afterwards::RunAgain)
     }
 
     pub(super) fn running_attempt(&self) -> Option<&Attempt> {
@@ -182,12 +190,6 @@ impl Instance {
 
 impl Blocker {
     pub fn key(self) -> Key {
-        Key::new(self.parent, self.rest)
-    }
-}
-
-impl Attempt {
-    pub(super) fn deadline(&self) -> Option<Time> {
-        self.timeout.map(|timeout| self.started + timeout)
+        Key::new(self.track, self.rest)
     }
 }

@@ -7,57 +7,87 @@
 //!
 //! | From, to | File |
 //! |---|---|
-//! | idle, waiting | `fire` (a slot has come), `need` (someone runs it), `change` (a parent has a new period) |
-//! | waiting, ready | `wait` |
+//! | idle, waiting | `fire` (a slot has come), `need` (someone runs it), `pull` (a child needs it) |
+//! | finished, waiting | `change` (an edit or a rerun), whose `wave` goes down the graph |
+//! | waiting, ready | `wait`, with `reads` (its parents) and `clash` (no torn reads) |
+//! | waiting, finished | `cutoff` (nothing that it reads has changed) |
 //! | ready, running | `dispatch`, with `queue` and `fleet` |
-//! | running, finished | `finish` |
+//! | running, finished | `finish`, then `verdict` |
+//!
+//! The order of work comes from `tier`, and from the `claim` that an `audience` puts on what it needs.
 
 mod apply;
+mod attempt;
+mod audience;
 mod change;
+mod claim;
+mod clash;
+mod cutoff;
 mod dispatch;
 mod effects;
+mod explain;
 mod finish;
 mod fire;
 mod fleet;
+mod ids;
 mod inputs;
 mod instance;
 mod need;
+mod obstacle;
+mod overrides;
 mod plan;
+mod pull;
 mod queue;
 mod ranges;
+mod reads;
 mod recover;
 mod runners;
+mod scenario;
 mod select;
 mod survey;
 #[cfg(test)]
 mod tests;
+mod tier;
 mod track;
+mod verdict;
 mod wait;
 mod walk;
+mod wave;
 
 use std::{
-    collections::{BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
     time::Duration,
 };
 
-pub use effects::{Effects, Order, Record, Version};
+pub use attempt::{Attempt, Ending, Identity, Outcome, Outputs};
+pub use change::{Edit, TooLarge};
+pub use effects::{Counters, Effects, Moved, Order, Record, Version};
 pub use finish::Cancelled;
 pub use fleet::{Connection, Offer};
+use foldhash::HashMap;
+pub use ids::{AttemptId, Key, RequestId, Revision, ScenarioId, TaskId, TrackId};
 pub use inputs::Input;
-pub use instance::{Attempt, AttemptId, Ending, Identity, Instance, Key, Outcome, Outputs, State, TaskId};
+pub use instance::{Instance, State};
 pub use need::{Needed, TooMany};
+pub use overrides::{Overrides, TOUCH};
 pub use plan::Plan;
 pub use ranges::Range;
 pub use runners::{NameTaken, Registration};
+pub use scenario::CantCreate;
 pub use select::{Target, View};
 pub use survey::Survey;
+pub use tier::Tier;
 pub use track::Timeline;
 use watchpot_model::{Graph, Task, Time};
+pub use wave::Changed;
 
-use self::{effects::Pending, fleet::Fleet, queue::Queue, track::Tracks};
+use self::{
+    audience::Audiences, claim::Labels, dispatch::Guard, effects::Pending, fleet::Fleet, obstacle::Obstacles,
+    queue::Queue, scenario::Scenario, tier::Window, track::Tracks,
+};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Settings {
     /// How long a silent runner keeps its attempts.
     pub runner_lease: Duration,
@@ -65,7 +95,7 @@ pub struct Settings {
     pub once: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Clock {
     pub now: Time,
     /// Never jumps. Leases count in this, so that setting the clock can't start a task twice.
@@ -80,39 +110,56 @@ enum Timer {
 }
 
 /// One namespace.
+#[derive(Default)]
 pub struct Engine {
     settings: Settings,
     clock: Clock,
     version: Version,
+    counters: Counters,
+    /// `base` is the first.
+    scenarios: BTreeMap<ScenarioId, Scenario>,
     tracks: Tracks,
     fleet: Fleet,
     pending: Pending,
 
+    // What people are looking at. They tell a new leader again.
+    audiences: Audiences,
+    window: Window,
+
     // Derived from the above by `reindex`, and kept up by each event.
+    scenario_ids: HashMap<Arc<str>, ScenarioId>,
+    /// How many tracks are outside `base`.
+    scenario_tracks: usize,
     timers: BTreeSet<(Time, Timer)>,
-    /// `(parent, child)`: each blocked instance, under the one parent that it is watching.
+    /// `(blocker, watcher)`: each blocked instance, under the one instance that it is watching.
     waiters: BTreeSet<(Key, Key)>,
-    /// Waiting instances that have a reason to look at their parents.
+    /// Waiting instances that have a reason to look again at what hinders them.
     woken: VecDeque<Key>,
     queue: Queue,
+    guard: Guard,
+    labels: Labels,
+    obstacles: Obstacles,
+    /// Within one sweep a change stops at what is due, and was gone through by an earlier one. Never 0.
+    sweep: u32,
 }
 
 impl Engine {
     /// Sets the time for the events that follow, and does what has come due.
     pub fn advance(&mut self, clock: Clock) {
         self.clock = clock;
-        let mut fired = Vec::new();
         while let Some(&(at, timer)) = self.timers.first()
             && at <= clock.now
         {
             self.timers.pop_first();
             match timer {
-                Timer::Slot(task) => fired.extend(self.fire(task).then_some(task)),
+                Timer::Slot(task) => self.fire(task),
                 Timer::Retry(key) => self.woken.push_back(key),
                 Timer::Timeout(key) => self.time_out(key),
             }
         }
-        self.invalidate_below(fired);
+        if self.window.fades_at.is_some_and(|at| at <= clock.now) {
+            self.fade_window();
+        }
         self.expire_runners();
     }
 
@@ -122,7 +169,9 @@ impl Engine {
             while let Some(key) = self.woken.pop_front() {
                 self.reconsider(key);
             }
-            if !self.dispatch() {
+            if self.labels.redo_at.is_some_and(|at| at <= self.clock.now) {
+                self.relabel();
+            } else if !self.dispatch() {
                 return self.take_effects();
             }
         }
@@ -130,7 +179,8 @@ impl Engine {
 
     /// How long the engine has nothing to do, unless an event comes.
     pub fn idle_for(&self, clock: Clock) -> Duration {
-        let next_timer = self.timers.first().map_or(Duration::MAX, |&(at, _)| at.since(clock.now));
+        let times = [self.timers.first().map(|&(at, _)| at), self.window.fades_at, self.labels.redo_at];
+        let next_timer = times.into_iter().flatten().min().map_or(Duration::MAX, |at| at.since(clock.now));
         next_timer.min(self.fleet.next_expiry().saturating_sub(clock.uptime))
     }
 
@@ -142,12 +192,26 @@ impl Engine {
         self.version.number
     }
 
+    pub fn revision(&self) -> Revision {
+        self.counters.revision
+    }
+
     pub fn graph(&self) -> &Arc<Graph> {
         &self.version.graph
     }
 
-    pub fn task(&self, task: TaskId) -> &Task {
-        self.version.graph.task(self.tracks[task].position)
+    pub fn task(&self, track: TrackId) -> &Task {
+        self.version.graph.task(self.position(track))
+    }
+
+    /// `None` if the task has been removed.
+    pub fn task_name(&self, task: TaskId) -> Option<&Arc<str>> {
+        self.tracks.get(task.base()).map(|track| &self.version.graph.task(track.position).name)
+    }
+
+    /// Where the task of a track is in the graph.
+    pub fn position(&self, track: TrackId) -> usize {
+        self.tracks[track].position
     }
 
     /// The id of the task at a position in the graph.

@@ -1,10 +1,10 @@
 //! Someone runs a task: it and its missing or failed ancestors become due, as with make.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use watchpot_model::{CatchUp, Period, Reach, limits};
 
-use super::{Engine, Key, State, Target, TaskId, walk::Walk};
+use super::{Engine, Key, State, Target, TrackId, instance::Marks, walk::Walk};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Needed {
@@ -22,13 +22,13 @@ struct Search<'a> {
     engine: &'a Engine,
     walk: Walk<'a>,
     /// The missing periods of tasks with `catch_up: latest`, by position. Only the newest of each will run.
-    undecided: BTreeMap<usize, Vec<Period>>,
+    undecided: BTreeMap<(usize, TrackId), Vec<Period>>,
     found: Found,
 }
 
 #[derive(Default)]
 struct Found {
-    due: Vec<(TaskId, Period)>,
+    due: Vec<(TrackId, Period)>,
     skipped: Vec<Target>,
     unfinished: usize,
 }
@@ -42,15 +42,16 @@ impl Engine {
             found: Found::default(),
         };
         let Found { mut due, skipped, unfinished } = search.run()?;
-        for Target { task, span } in skipped {
-            self.skip(task, span);
+        for Target { track, span } in skipped {
+            self.skip(track, span);
         }
         // Ready instances start in the order in which they were woken: that of the definitions, oldest first.
-        due.sort_by_key(|&(task, period)| (self.tracks[task].position, period));
-        let mut retried = Vec::new();
-        for &(task, period) in &due {
-            retried.extend(self.state(Key::new(task, period)).is_failure().then_some(task));
-            self.make_due(task, period);
+        due.sort_by_key(|&(track, period)| (self.tracks[track].position, period));
+        let mut retried = BTreeSet::new();
+        self.end_sweep();
+        for &(track, period) in &due {
+            retried.extend(self.state(Key::new(track, period)).is_failure().then_some(track));
+            self.make_due(track, period, Marks::empty());
         }
         let mut needed = Needed { made_due: due.len(), unfinished };
         // What has just lost its result may be among the targets, or their ancestors.
@@ -70,53 +71,53 @@ impl Search<'_> {
                 self.meet(target)?;
             }
             // The last defined is the likeliest to need the others, so it is decided first.
-            let Some((position, missing)) = self.undecided.pop_last() else { return Ok(self.found) };
-            self.keep_newest(self.engine.id(position), missing)?;
+            let Some(((_, track), missing)) = self.undecided.pop_last() else { return Ok(self.found) };
+            self.keep_newest(track, missing)?;
         }
     }
 
-    fn meet(&mut self, Target { task, span }: Target) -> Result<(), TooMany> {
-        let track = &self.engine.tracks[task];
-        if self.engine.task(task).catch_up == CatchUp::All {
-            return track.periods(span).try_for_each(|period| self.visit(task, period));
+    fn meet(&mut self, Target { track, span }: Target) -> Result<(), TooMany> {
+        let own = &self.engine.tracks[track];
+        if self.engine.task(track).catch_up == CatchUp::All {
+            return own.periods(span).try_for_each(|period| self.visit(track, period));
         }
-        let horizon = self.engine.horizon(task).clamp(span.start, span.end);
+        let horizon = self.engine.horizon(track).clamp(span.start, span.end);
         let (past, future) = (Period { end: horizon, ..span }, Period { start: horizon, ..span });
-        self.undecided.entry(track.position).or_default().extend(track.missing(past));
-        let known = track.instances_in(past).filter(|instance| instance.state != State::Idle);
+        self.undecided.entry((own.position, track)).or_default().extend(own.missing(past));
+        let known = own.instances.within(past).filter(|instance| instance.state != State::Idle);
         known
             .map(|instance| instance.period)
-            .chain(track.periods(future))
-            .try_for_each(|period| self.visit(task, period))
+            .chain(own.periods(future))
+            .try_for_each(|period| self.visit(track, period))
     }
 
-    fn keep_newest(&mut self, task: TaskId, mut missing: Vec<Period>) -> Result<(), TooMany> {
-        if let (Some(last), Some(timeline)) = (missing.iter_mut().max(), self.engine.tracks[task].timeline()) {
+    fn keep_newest(&mut self, track: TrackId, mut missing: Vec<Period>) -> Result<(), TooMany> {
+        if let (Some(last), Some(timeline)) = (missing.iter_mut().max(), self.engine.tracks[track].timeline()) {
             let newest = timeline.calendar.ending(last.end);
             last.end = newest.start;
-            self.visit(task, newest)?;
+            self.visit(track, newest)?;
         }
         self.found
             .skipped
-            .extend(missing.into_iter().filter(|span| !span.is_empty()).map(|span| Target { task, span }));
+            .extend(missing.into_iter().filter(|span| !span.is_empty()).map(|span| Target { track, span }));
         Ok(())
     }
 
-    fn visit(&mut self, task: TaskId, period: Period) -> Result<(), TooMany> {
+    fn visit(&mut self, track: TrackId, period: Period) -> Result<(), TooMany> {
         self.found.unfinished += 1;
         if self.found.unfinished > limits::INSTANCES_PER_CALL {
             return Err(TooMany);
         }
-        let key = Key::new(task, period);
+        let key = Key::new(track, period);
         match self.engine.state(key) {
-            State::Running if self.engine.tracks[key].will_keep_its_result() => return Ok(()),
-            State::Waiting | State::Ready => {}
+            state if state.is_due() && self.engine.tracks[key].has_a_run_ahead() => {}
+            State::Running if self.engine.will_run(key) => return Ok(()),
             State::Idle if self.engine.awaits_slot(key) => {}
-            _ => self.found.due.push((task, period)),
+            _ => self.found.due.push((track, period)),
         }
         // A lag never makes anything due. A failure is retried even where the child would allow it.
-        for edge in self.engine.edges(task).iter().filter(|edge| !edge.is_lagged()) {
-            self.walk.push_parent(task, period, edge, Reach::default());
+        for edge in self.engine.edges(track).iter().filter(|edge| !edge.is_lagged()) {
+            self.walk.push_parent(track, period, edge, Reach::default());
         }
         Ok(())
     }

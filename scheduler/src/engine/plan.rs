@@ -65,7 +65,7 @@ impl Engine {
             let old_parents = old.parents(former).iter().map(|edge| (self.id(edge.parent()), edge.reach));
             let parents = graph.parents(position).iter().map(|edge| (ids[edge.parent()], edge.reach));
             let same_kind = task.schedule.is_some() == old.task(former).schedule.is_some();
-            if !(same_kind && task.computes_the_same_as(old.task(former)) && parents.eq(old_parents)) {
+            if !(same_kind && task.computation() == old.task(former).computation() && parents.eq(old_parents)) {
                 outdated.push(ids[position]);
             }
         }
@@ -76,13 +76,13 @@ impl Engine {
             (0..graph.len()).map(|position| self.new_timeline(&graph, position, ids[position])).collect();
         let rescheduling = |position: usize| {
             let Timeline { calendar, covered } = timelines[position].as_ref()?;
-            self.tracks.get(ids[position])?.timeline()?;
+            self.tracks.get(ids[position].base())?.timeline()?;
             Some((tasks[position].name.clone(), calendar.starting(*covered)))
         };
         let mut plan = Plan {
             added,
             changed,
-            removed: dropped.iter().map(|&task| self.task(task).name.clone()).collect(),
+            removed: dropped.iter().map(|&task| self.task(task.base()).name.clone()).collect(),
             changed_pools: (pools.iter().filter(|&(name, size)| old_pools.get(name) != Some(size)))
                 .map(|(name, _)| name.as_str().into())
                 .collect(),
@@ -108,7 +108,7 @@ impl Engine {
 
     fn new_timeline(&self, graph: &Graph, position: usize, task: TaskId) -> Option<Timeline> {
         let schedule = &graph.timing(position)?.schedule;
-        let track = self.tracks.get(task);
+        let track = self.tracks.get(task.base());
         let Some(mut timeline) = track.and_then(|track| track.timeline.clone()) else {
             // A new task begins with its first slot after now.
             let calendar = Calendar::new(schedule.clone());
@@ -127,7 +127,7 @@ impl Engine {
 
     /// The first parent that lacks a period which the next period of `child` needs, and that no slot will bring.
     fn missing_history(&self, plan: &Plan, child: usize) -> Option<(Arc<str>, Arc<str>)> {
-        let track = |position: usize| self.tracks.get(plan.ids[position]);
+        let track = |position: usize| self.tracks.get(plan.ids[position].base());
         let timeline = |position: usize| {
             let lifetime = plan.graph.timing(position)?.lifetime;
             Some((plan.timelines[position].as_ref().or_else(|| track(position)?.timeline())?, lifetime))
@@ -139,7 +139,7 @@ impl Engine {
             timeline(edge.parent()).is_some_and(|(parent, lifetime)| {
                 let needed = parent.calendar.needed_by(calendar, next, edge.reach);
                 let past = Period { end: needed.end.min(parent.covered), ..needed };
-                let missing = track(edge.parent()).map_or_else(|| vec![past], |track| track.missing(past));
+                let missing = track(edge.parent()).map_or_else(|| vec![past], |track| track.missing(past).collect());
                 missing.iter().any(|span| span.overlaps(lifetime))
             })
         })?;

@@ -1,36 +1,28 @@
 //! Builds an engine from stored records, and its indexes from its instances.
 
-use std::collections::{BTreeSet, VecDeque};
-
-use watchpot_model::Period;
+use watchpot_model::{BASE_SCENARIO, Period};
 
 use super::{
-    AttemptId, Clock, Engine, Key, Record, Settings, State, Timer, Version,
-    effects::Pending,
-    fleet::Fleet,
-    queue::Queue,
-    track::{Recent, Tracks},
+    AttemptId, Clock, Engine, Key, Record, ScenarioId, Settings, State, Timer, TrackId,
+    claim::Claim,
+    instance::{Marks, Stage},
+    track::Recent,
 };
 
 impl Engine {
-    /// `records` holds the latest version, and the last value of each timeline, range and instance.
+    /// `records` holds the latest version, then the scenarios, then the last value of everything else.
     pub fn recover(settings: Settings, clock: Clock, records: impl IntoIterator<Item = Record>) -> Engine {
-        let mut engine = Engine {
-            settings,
-            clock,
-            version: Version::default(),
-            tracks: Tracks::default(),
-            fleet: Fleet::default(),
-            pending: Pending::default(),
-            timers: BTreeSet::new(),
-            waiters: BTreeSet::new(),
-            woken: VecDeque::new(),
-            queue: Queue::default(),
-        };
+        let mut engine = Engine { settings, clock, ..Engine::default() };
+        engine.add_scenario(ScenarioId::BASE, BASE_SCENARIO.into());
         for record in records {
             engine.restore(record);
         }
         engine.adopt_definitions();
+        for scenario in engine.scenarios.keys().copied().skip(1).collect::<Vec<_>>() {
+            for (task, role) in engine.roles(&engine.scenarios[&scenario].overridden) {
+                engine.own_track(TrackId { task, scenario }).role = role;
+            }
+        }
         engine.reindex();
         engine
     }
@@ -38,9 +30,15 @@ impl Engine {
     fn restore(&mut self, record: Record) {
         match record {
             Record::Version(version) => self.version = version,
-            Record::Timeline(task, timeline) => self.tracks.get_or_new(task).timeline = timeline,
+            Record::Counters(counters) => self.counters = counters,
+            Record::Scenario(id, Some(name)) => self.add_scenario(id, name),
+            Record::Overrides(track, Some(overrides)) => {
+                self.own_track(track).overrides = overrides;
+                self.scenarios.entry(track.scenario).and_modify(|scenario| _ = scenario.overridden.insert(track.task));
+            }
+            Record::Timeline(task, timeline) => self.own_track(task.base()).timeline = timeline,
             Record::Range(key, Some(range)) => {
-                let track = self.tracks.get_or_new(key.task);
+                let track = self.own_track(key.track);
                 track.finished.set(range.span, range.state, |_| {});
                 // Whatever outputs these periods have are in the store.
                 let newest = track.finished.all().last().unwrap_or(&range).span.end;
@@ -53,16 +51,20 @@ impl Engine {
                     self.fleet.hold(runner, AttemptId { key, number: attempt.number }, attempt.pool.clone());
                 }
                 let period = instance.period;
-                *self.tracks.get_or_new(key.task).instance_or_idle(period) = instance;
+                *self.own_track(key.track).instances.get_or_idle(period) = instance;
             }
-            Record::Range(_, None) | Record::Instance(_, None) | Record::Attempt(..) => {}
+            Record::Scenario(_, None)
+            | Record::Overrides(_, None)
+            | Record::Range(_, None)
+            | Record::Instance(_, None)
+            | Record::Attempt(..) => {}
         }
     }
 
     /// Points each track at its definition in the current version.
     pub(super) fn adopt_definitions(&mut self) {
         for (position, &task) in self.version.ids.iter().enumerate() {
-            let track = self.tracks.get_or_new(task);
+            let track = self.tracks.get_or_new(task.base());
             track.position = position;
             track.lifetime =
                 self.version.graph.timing(position).zip(track.timeline.as_ref()).map(|(timing, timeline)| {
@@ -72,30 +74,43 @@ impl Engine {
                         timeline.calendar.overlapping(timing.lifetime)
                     }
                 });
+            for variant in track.variants.values_mut() {
+                (variant.position, variant.lifetime, variant.timeline) =
+                    (position, track.lifetime, track.timeline.clone());
+            }
         }
+        self.mark_core_links();
     }
 
-    /// Derives timers and queues anew. Every due instance that isn't running looks at its parents again.
+    /// Derives timers, queues and claims anew. Every due instance that isn't running looks at its parents again.
     pub(super) fn reindex(&mut self) {
         self.timers.clear();
         self.waiters.clear();
         self.woken.clear();
-        let places = self.queue.reset(&self.version.graph);
+        self.end_sweep();
+        let (places, mut due) = (self.queue.reset(&self.version.graph), Vec::new());
         for (&task, place) in self.version.ids.clone().iter().zip(places) {
             self.await_slot(task);
-            let track = &mut self.tracks[task];
-            (track.place, track.running) = (place, 0);
-            for instance in track.instances.values_mut() {
-                let key = Key::new(task, instance.period);
-                instance.blocker = None;
-                if let Some(attempt) = instance.running_attempt() {
-                    track.running += 1;
-                    self.timers.extend(attempt.deadline().map(|deadline| (deadline, Timer::Timeout(key))));
-                } else if instance.state.is_due() {
-                    instance.state = State::Waiting;
-                    self.woken.push_back(key);
+            for id in self.tracks.of(task).collect::<Vec<_>>() {
+                let track = &mut self.tracks[id];
+                (track.place, track.running) = (place, 0);
+                for instance in track.instances.iter_mut() {
+                    let key = Key::new(id, instance.period);
+                    (instance.stage, instance.blocker, instance.claim) = (Stage::Behind, None, Claim::default());
+                    self.pending.effects.recalls.extend(instance.marks.contains(Marks::FORGOTTEN).then_some(key));
+                    due.extend(instance.state.is_due().then_some(key));
+                    if let Some(attempt) = instance.running_attempt() {
+                        track.running += 1;
+                        self.timers.extend(attempt.deadline().map(|deadline| (deadline, Timer::Timeout(key))));
+                    } else if instance.state.is_due() {
+                        instance.state = State::Waiting;
+                        self.woken.push_back(key);
+                    }
                 }
             }
         }
+        due.into_iter().for_each(|key| self.claim_own(key));
+        self.forget_obstacles();
+        self.rewarm();
     }
 }

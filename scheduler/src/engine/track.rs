@@ -1,13 +1,16 @@
-//! All that the engine remembers of one task.
+//! All that the engine remembers of one task in one scenario.
 
 use std::{
     collections::BTreeMap,
+    mem,
     ops::{Index, IndexMut},
 };
 
 use watchpot_model::{Calendar, Period, Time};
 
-use super::{Instance, Key, Outputs, State, TaskId, queue::Place, ranges::Ranges};
+use super::{
+    Instance, Key, Outputs, Overrides, ScenarioId, State, TaskId, TrackId, queue::Place, ranges::Ranges, tier::Warmth,
+};
 
 #[derive(Default)]
 pub struct Track {
@@ -15,15 +18,33 @@ pub struct Track {
     pub position: usize,
     /// The periods from its `start` to its `end`, if it has a schedule now.
     pub lifetime: Option<Period>,
-    /// Kept if it loses its schedule, because `finished` is cut along these boundaries.
+    /// Kept if it loses its schedule, because `finished` is cut along these boundaries. Scenarios copy that of `base`.
     pub timeline: Option<Timeline>,
+    /// How periods finished. Those that have a verdict, and are due again, are `Waiting` here.
     pub finished: Ranges,
-    /// By the start of their periods. One that succeeds or is skipped leaves, and lives on in `finished`.
-    /// Boxed, because most tasks have one and a node of the tree has room for eleven.
-    pub instances: BTreeMap<Time, Box<Instance>>,
+    pub instances: Instances,
     pub recent: Option<Box<Recent>>,
+    pub overrides: Overrides,
+    pub role: Role,
+    /// In `base` alone: the task's tracks in other scenarios.
+    pub variants: BTreeMap<ScenarioId, Box<Track>>,
+
     pub running: u32,
     pub place: Place,
+    /// It is `core`, or an ancestor of a task that is.
+    pub is_core_link: bool,
+    pub warmth: Warmth,
+}
+
+/// What a task is to a scenario.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    #[default]
+    Own,
+    /// An override affects it, but it can't run there: this task, itself or an ancestor, runs only in `base`.
+    Barred(TaskId),
+    /// No override affects it any more. The track stays, so that attempt numbers go on if one does again.
+    Shared,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,6 +60,62 @@ pub struct Recent {
     pub outputs: Outputs,
 }
 
+/// By the start of their periods. A period that succeeds or is skipped leaves, and lives on in `finished`.
+#[derive(Default)]
+pub struct Instances {
+    /// Inline, because a change may go through a million of these.
+    unscheduled: Option<Instance>,
+    /// Boxed, because most tasks have one and a node of the tree has room for eleven.
+    periods: BTreeMap<Time, Box<Instance>>,
+}
+
+impl Instances {
+    pub fn get(&self, start: Time) -> Option<&Instance> {
+        if start == Period::UNSCHEDULED.start {
+            self.unscheduled.as_ref()
+        } else {
+            self.periods.get(&start).map(Box::as_ref)
+        }
+    }
+
+    pub fn get_mut(&mut self, start: Time) -> Option<&mut Instance> {
+        if start == Period::UNSCHEDULED.start {
+            self.unscheduled.as_mut()
+        } else {
+            self.periods.get_mut(&start).map(Box::as_mut)
+        }
+    }
+
+    pub fn get_or_idle(&mut self, period: Period) -> &mut Instance {
+        match period.scheduled() {
+            None => self.unscheduled.get_or_insert_with(|| Instance::idle(period)),
+            Some(_) => self.periods.entry(period.start).or_insert_with(|| Box::new(Instance::idle(period))),
+        }
+    }
+
+    pub fn remove_period(&mut self, start: Time) -> Option<Box<Instance>> {
+        self.periods.remove(&start)
+    }
+
+    /// Those that start within `span`.
+    pub fn within(&self, span: Period) -> impl DoubleEndedIterator<Item = &Instance> {
+        let periods = self.periods.range(span.start..span.end.max(span.start)).map(|(_, instance)| &**instance);
+        self.unscheduled.iter().filter(move |_| span == Period::UNSCHEDULED).chain(periods)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Instance> {
+        self.unscheduled.iter().chain(self.periods.values().map(Box::as_ref))
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Instance> {
+        self.unscheduled.iter_mut().chain(self.periods.values_mut().map(Box::as_mut))
+    }
+
+    pub fn period_count(&self) -> usize {
+        self.periods.len()
+    }
+}
+
 impl Track {
     /// `None` while the task has no schedule.
     pub fn timeline(&self) -> Option<&Timeline> {
@@ -49,32 +126,24 @@ impl Track {
         self.lifetime.is_some()
     }
 
+    /// The span of all its instances.
+    pub fn whole(&self) -> Period {
+        if self.is_scheduled() { Period::ALL_TIME } else { Period::UNSCHEDULED }
+    }
+
     /// The periods of `span`, which is [`Period::UNSCHEDULED`] for a task with no schedule.
     pub fn periods(&self, span: Period) -> impl Iterator<Item = Period> {
         let scheduled = self.timeline().into_iter().flat_map(move |timeline| timeline.calendar.periods(span));
         scheduled.chain((!self.is_scheduled()).then_some(span))
     }
 
-    pub fn instance(&self, start: Time) -> Option<&Instance> {
-        self.instances.get(&start).map(Box::as_ref)
-    }
-
-    /// The instances that start within `span`.
-    pub fn instances_in(&self, span: Period) -> impl Iterator<Item = &Instance> {
-        self.instances.range(span.start..span.end.max(span.start)).map(|(_, instance)| &**instance)
-    }
-
     /// The periods within `span` that are waiting, ready or running.
     pub fn due_in(&self, span: Period) -> impl Iterator<Item = Period> {
-        self.instances_in(span).filter(|instance| instance.state.is_due()).map(|instance| instance.period)
-    }
-
-    pub fn instance_or_idle(&mut self, period: Period) -> &mut Instance {
-        self.instances.entry(period.start).or_insert_with(|| Box::new(Instance::idle(period)))
+        self.instances.within(span).filter(|instance| instance.state.is_due()).map(|instance| instance.period)
     }
 
     pub fn state(&self, start: Time) -> State {
-        let held = self.instance(start).map(|instance| instance.state).filter(|&state| state != State::Idle);
+        let held = self.instances.get(start).map(|instance| instance.state).filter(|&state| state != State::Idle);
         held.or_else(|| self.finished.at(start).map(|range| range.state)).unwrap_or(match self.lifetime {
             Some(lifetime) if !lifetime.overlaps(Period::instant(start)) => State::Skipped,
             _ => State::Idle,
@@ -82,18 +151,19 @@ impl Track {
     }
 
     /// The parts of `span` that are neither finished nor due.
-    pub fn missing(&self, span: Period) -> Vec<Period> {
-        let mut missing = Vec::new();
-        for gap in self.finished.gaps(span) {
-            let mut start = gap.start;
-            for due in self.due_in(gap) {
-                missing.push(Period { start, end: due.start });
-                start = due.end;
-            }
-            missing.push(Period { start, end: gap.end });
-        }
-        missing.retain(|span| !span.is_empty());
-        missing
+    pub fn missing(&self, span: Period) -> impl Iterator<Item = Period> {
+        let parts = self.finished.gaps(span).flat_map(|gap| {
+            let holes = self.due_in(gap).chain([Period { start: gap.end, ..gap }]);
+            holes.scan(gap.start, |start, hole| Some(Period { start: mem::replace(start, hole.end), end: hole.start }))
+        });
+        parts.filter(|part| !part.is_empty())
+    }
+
+    /// The periods within `span` that have run or are due, which are those that a change reaches.
+    pub fn reached_in(&self, span: Period) -> impl Iterator<Item = Period> {
+        let ran =
+            self.finished.pieces(span).filter(|piece| piece.state == State::Succeeded || piece.state.is_failure());
+        ran.flat_map(|piece| self.periods(piece.span)).chain(self.due_in(span))
     }
 }
 
@@ -102,46 +172,78 @@ impl Track {
 pub struct Tracks(Vec<Option<Box<Track>>>);
 
 impl Tracks {
-    pub fn get(&self, task: TaskId) -> Option<&Track> {
-        self.0.get(task.0 as usize)?.as_deref()
+    pub fn get(&self, id: TrackId) -> Option<&Track> {
+        let base = self.0.get(id.task.0 as usize)?.as_deref()?;
+        if id.is_base() { Some(base) } else { base.variants.get(&id.scenario).map(Box::as_ref) }
     }
 
-    pub fn get_mut(&mut self, task: TaskId) -> Option<&mut Track> {
-        self.0.get_mut(task.0 as usize)?.as_deref_mut()
+    pub fn get_mut(&mut self, id: TrackId) -> Option<&mut Track> {
+        let base = self.0.get_mut(id.task.0 as usize)?.as_deref_mut()?;
+        if id.is_base() { Some(base) } else { base.variants.get_mut(&id.scenario).map(Box::as_mut) }
     }
 
-    pub fn get_or_new(&mut self, task: TaskId) -> &mut Track {
-        let index = task.0 as usize;
+    pub fn get_or_new(&mut self, id: TrackId) -> &mut Track {
+        let index = id.task.0 as usize;
         if self.0.len() <= index {
             self.0.resize_with(index + 1, || None);
         }
-        self.0[index].get_or_insert_default()
+        let base = self.0[index].get_or_insert_default();
+        if id.is_base() {
+            return base;
+        }
+        base.variants.entry(id.scenario).or_insert_with(|| {
+            let (position, lifetime, timeline) = (base.position, base.lifetime, base.timeline.clone());
+            Box::new(Track {
+                position,
+                lifetime,
+                timeline,
+                role: Role::Shared,
+                place: base.place.beside(),
+                ..Track::default()
+            })
+        })
     }
 
-    pub fn remove(&mut self, task: TaskId) {
-        self.0[task.0 as usize] = None;
+    pub fn remove(&mut self, id: TrackId) {
+        if id.is_base() {
+            self.0[id.task.0 as usize] = None;
+        } else {
+            self[id.task.base()].variants.remove(&id.scenario);
+        }
+    }
+
+    /// The tracks of a task: that of `base`, and then the others.
+    pub fn of(&self, task: TaskId) -> impl Iterator<Item = TrackId> {
+        let scenarios = self[task.base()].variants.keys().copied();
+        std::iter::once(ScenarioId::BASE).chain(scenarios).map(move |scenario| TrackId { task, scenario })
+    }
+
+    /// The track that stands for a task in a scenario: its own there, or else that of `base`.
+    pub fn resolve(&self, task: TaskId, scenario: ScenarioId) -> TrackId {
+        let own = TrackId { task, scenario };
+        if own.is_base() || self.get(own).is_some_and(|track| track.role != Role::Shared) { own } else { task.base() }
     }
 
     pub fn instance(&self, key: Key) -> Option<&Instance> {
-        self.get(key.task)?.instance(key.start)
+        self.get(key.track)?.instances.get(key.start)
     }
 
     pub fn instance_mut(&mut self, key: Key) -> Option<&mut Instance> {
-        self.get_mut(key.task)?.instances.get_mut(&key.start).map(Box::as_mut)
+        self.get_mut(key.track)?.instances.get_mut(key.start)
     }
 }
 
-impl Index<TaskId> for Tracks {
+impl Index<TrackId> for Tracks {
     type Output = Track;
 
-    fn index(&self, task: TaskId) -> &Track {
-        self.get(task).expect("the task is defined")
+    fn index(&self, id: TrackId) -> &Track {
+        self.get(id).expect("the track exists")
     }
 }
 
-impl IndexMut<TaskId> for Tracks {
-    fn index_mut(&mut self, task: TaskId) -> &mut Track {
-        self.get_mut(task).expect("the task is defined")
+impl IndexMut<TrackId> for Tracks {
+    fn index_mut(&mut self, id: TrackId) -> &mut Track {
+        self.get_mut(id).expect("the track exists")
     }
 }
 

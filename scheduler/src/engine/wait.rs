@@ -1,153 +1,161 @@
 //! A due instance waits for its parents.
 //!
-//! It checks them in order and watches only the first that isn't done, so it needs no edges of its own. When that one
-//! finishes it goes on from there: over its whole wait it looks at each parent once, however many there are.
+//! It checks them in order and watches only the first that hinders it, so it needs no edges of its own. When that one
+//! finishes it goes on from there: in each [`Stage`] it looks at each parent once, however many there are.
 
-use watchpot_model::{Edge, Period, Reach, Time};
+use watchpot_model::{Period, Time};
 
 use super::{
-    Engine, Key, State, TaskId, Timeline, Timer,
-    instance::{Afterwards, Blocker},
+    Engine, Key, Revision, State, Target, Timer, TrackId,
+    attempt::Afterwards,
+    instance::{Blocker, Marks, Stage},
 };
 
 impl Engine {
-    /// Makes an instance due, with fresh retries. If it is running, it will run again.
-    pub(super) fn make_due(&mut self, task: TaskId, period: Period) {
-        let key = Key::new(task, period);
-        match self.tracks[task].instance_or_idle(period).state {
-            State::Running => return self.after_attempt(key, Afterwards::RunAgain),
-            State::Failed | State::Cancelled if period != Period::UNSCHEDULED => {
-                self.set_finished(task, period, State::Idle)
-            }
-            _ => {}
+    /// Makes an instance due, with fresh retries, for a result that includes every change so far.
+    pub(super) fn make_due(&mut self, track: TrackId, period: Period, marks: Marks) {
+        let (key, revision) = (self.bring_in(track, period), self.revision());
+        let instance = self.edit(key);
+        if !instance.state.is_due() {
+            (instance.verdict, instance.lacks) = (State::Idle, revision);
+            instance.marks |= marks;
         }
+        self.keep_due(key);
+    }
+
+    /// Has an instance run again, with fresh retries: after its running attempt, if it has one.
+    pub(super) fn keep_due(&mut self, key: Key) {
         let instance = self.edit(key);
         (instance.failures, instance.losses, instance.retry_at) = (0, 0, Time::default());
+        if instance.state == State::Running {
+            return self.after_attempt(key, Afterwards::RunAgain);
+        }
+        let (was_due, period, marks) = (instance.state.is_due(), instance.period, instance.marks);
         self.wait_afresh(key);
+        if !was_due {
+            self.pending.effects.recalls.extend(marks.contains(Marks::FORGOTTEN).then_some(key));
+            self.update_range(key);
+            self.clear_obstacles(key.track, period);
+            self.claim_own(key);
+        }
     }
 
     /// Has an instance check its parents from the first.
     pub(super) fn wait_afresh(&mut self, key: Key) {
-        self.stop_waiting(key);
-        self.tracks[key].state = State::Waiting;
+        self.move_to(key, State::Waiting);
         self.woken.push_back(key);
     }
 
-    /// Takes an instance out of the waiters, or out of the ready queue.
-    pub(super) fn stop_waiting(&mut self, key: Key) {
+    /// Puts an instance in a state, and takes it out of the waiters and the queue.
+    pub(super) fn move_to(&mut self, key: Key, state: State) {
+        self.unwatch(key);
         let instance = &mut self.tracks[key];
-        if let Some(blocker) = instance.blocker.take() {
-            self.waiters.remove(&(blocker.key(), key));
-        } else if instance.state == State::Ready {
-            self.queue.ready.remove(&key);
-            self.requeue(key.task);
+        let (stage, period) = (std::mem::take(&mut instance.stage), instance.period);
+        instance.state = state;
+        match stage {
+            Stage::Able => self.enqueue(key),
+            // Parents may have been held back for it.
+            Stage::Poised => self.wake_watchers(key.track, period),
+            Stage::Behind | Stage::Held => {}
         }
     }
 
-    /// The instances that are watching a period of `task` within `span`.
-    pub(super) fn watchers(&self, task: TaskId, span: Period) -> impl Iterator<Item = Key> {
-        let bound = |start| (Key { task, start }, Key::FIRST);
-        self.waiters.range(bound(span.start)..bound(span.end)).map(|&(_, child)| child)
+    /// The instances that are watching a period of `track` within `span`.
+    pub(super) fn watchers(&self, track: TrackId, span: Period) -> impl Iterator<Item = Key> {
+        let bound = |start| (Key { track, start }, Key::FIRST);
+        self.waiters.range(bound(span.start)..bound(span.end)).map(|&(_, watcher)| watcher)
     }
 
-    pub(super) fn wake_watchers(&mut self, task: TaskId, span: Period) {
+    pub(super) fn wake_watchers(&mut self, track: TrackId, span: Period) {
         let mut woken = std::mem::take(&mut self.woken);
-        woken.extend(self.watchers(task, span));
+        woken.extend(self.watchers(track, span));
         self.woken = woken;
     }
 
-    /// Moves a woken instance on: to the next parent that blocks it, or to the ready queue.
+    /// Moves a woken instance on: to the next thing that hinders it, or to the queue.
     pub(super) fn reconsider(&mut self, key: Key) {
         let Some(instance) = self.tracks.instance(key).filter(|instance| instance.state == State::Waiting) else {
             return;
         };
-        let (period, resume, retry_at) = (instance.period, instance.blocker, instance.retry_at);
-        self.stop_waiting(key);
-
-        if self.tracks[key.task].lifetime.is_some_and(|lifetime| !lifetime.overlaps(period)) {
+        let (period, retry_at, marks) = (instance.period, instance.retry_at, instance.marks);
+        if self.tracks[key.track].lifetime.is_some_and(|lifetime| !lifetime.overlaps(period)) {
             self.finish(key, State::Skipped);
-        } else if self.task(key.task).is_source() {
-            if self.settings.once || period == Period::UNSCHEDULED {
+        } else if self.task(key.track).is_source() {
+            if self.settings.once || !key.is_period() {
                 self.finish(key, State::Succeeded);
             }
         } else if retry_at > self.clock.now {
             self.timers.insert((retry_at, Timer::Retry(key)));
-        } else if let Some(blocker) = self.first_blocker(key.task, period, resume) {
-            self.tracks[key].blocker = Some(blocker);
-            self.waiters.insert((blocker.key(), key));
-            if resume.is_none() || self.is_idle_and_unscheduled(blocker.parent) {
-                self.need_idle_parents(key.task);
-            }
-        } else {
-            self.make_ready(key);
+        } else if !marks.contains(Marks::FORGOTTEN) {
+            self.climb(key);
         }
     }
 
-    pub(super) fn first_blocker(&self, task: TaskId, period: Period, resume: Option<Blocker>) -> Option<Blocker> {
-        let edges = self.edges(task);
-        (resume.map_or(0, |blocker| blocker.edge as usize)..edges.len()).find_map(|index| {
-            let (edge, parent) = (&edges[index], self.id(edges[index].parent()));
-            let needed = match resume {
-                Some(blocker) if blocker.edge as usize == index => blocker.rest,
-                _ => self.needed(task, period, edge),
+    fn climb(&mut self, key: Key) {
+        let mut resume = self.unwatch(key);
+        let (stage, lacks, wanted) = (self.tracks[key].stage, self.tracks[key].lacks, self.wanted_revision(key));
+        if matches!(stage, Stage::Poised | Stage::Held) {
+            // Whatever ran meanwhile may have changed what it would read.
+            return if !self.stands_aside(key, resume) {
+                self.wait_afresh(key)
             };
-            let start = self.unmet(parent, needed, edge.reach).next()?.start;
-            Some(Blocker { edge: index as u32, parent, rest: Period { start, end: needed.end } })
+        }
+        if stage == Stage::Behind && (!self.has_parents_for(key, lacks, resume.take()) || self.cut_off(key, lacks)) {
+            return;
+        }
+        self.tracks[key].stage = Stage::Able;
+        if (wanted > lacks || stage == Stage::Able)
+            && (!self.has_parents_for(key, wanted, resume) || self.cut_off(key, wanted))
+        {
+            return self.enqueue(key);
+        }
+        if !self.stands_aside(key, None) {
+            self.tracks[key].state = State::Ready;
+            self.enqueue(key);
+            self.notice(key);
+        }
+    }
+
+    /// What the parents of an instance must include for it to start: what its oldest request needs, or else all.
+    pub(super) fn wanted_revision(&self, key: Key) -> Revision {
+        let instance = &self.tracks[key];
+        instance.claim.revision.min(self.revision()).max(instance.lacks)
+    }
+
+    /// Whether every parent includes `revision`. If not, the instance watches the first that doesn't.
+    fn has_parents_for(&mut self, key: Key, revision: Revision, resume: Option<Blocker>) -> bool {
+        let Some(blocker) = self.first_unmet(key, revision, resume) else { return true };
+        self.watch(key, blocker);
+        if resume.is_none() || !self.state(blocker.key()).is_due() {
+            self.need_idle_parents(key);
+            self.press(vec![key]);
+        }
+        false
+    }
+
+    pub(super) fn first_unmet(&self, key: Key, revision: Revision, resume: Option<Blocker>) -> Option<Blocker> {
+        let (edges, period) = (self.edges(key.track), self.period(key));
+        (resume.map_or(0, |blocker| blocker.index as usize)..edges.len()).find_map(|index| {
+            let needed = match resume {
+                // What a task with no schedule needs moves on with its parent.
+                Some(Blocker { index: at, track, rest }) if at as usize == index && key.is_period() => {
+                    Target { track, span: rest }
+                }
+                _ => self.needed(key.track, period, &edges[index], revision),
+            };
+            let start = self.unmet(needed, edges[index].reach, revision).next()?.start;
+            Some(Blocker { index: index as u32, track: needed.track, rest: Period { start, ..needed.span } })
         })
     }
 
-    pub(super) fn edges(&self, task: TaskId) -> &[Edge] {
-        self.graph().parents(self.tracks[task].position)
+    pub(super) fn watch(&mut self, key: Key, blocker: Blocker) {
+        self.tracks[key].blocker = Some(blocker);
+        self.waiters.insert((blocker.key(), key));
     }
 
-    /// The periods of the parent on `edge` that one period of `task` needs.
-    pub(super) fn needed(&self, task: TaskId, period: Period, edge: &Edge) -> Period {
-        let Some(Timeline { calendar, covered }) = self.tracks[self.id(edge.parent())].timeline() else {
-            return Period::UNSCHEDULED;
-        };
-        match self.tracks[task].timeline().filter(|_| period != Period::UNSCHEDULED) {
-            Some(child) => calendar.needed_by(&child.calendar, period, edge.reach),
-            None => calendar.latest(edge.reach.last.unwrap_or(1), *covered),
-        }
-    }
-
-    /// The stretches of `needed`, periods of `task`, that a child with `reach` can't do with yet.
-    pub(super) fn unmet(&self, task: TaskId, needed: Period, reach: Reach) -> impl Iterator<Item = Period> {
-        let track = &self.tracks[task];
-        let accepts = move |state: State| state.is_done() || (reach.allow_failure && state.is_failure());
-        let unscheduled = (!track.is_scheduled() && !accepts(track.state(needed.start))).then_some(needed);
-
-        let pieces =
-            track.lifetime.into_iter().flat_map(move |lifetime| track.finished.pieces(needed.intersection(lifetime)));
-        let scheduled = pieces.filter(move |piece| !accepts(piece.state)).flat_map(move |piece| {
-            // A lag waits for what is due, or will be at its slot, but not for what nobody asked for.
-            let lenient = reach.lag > 0 && piece.state == State::Idle;
-            let horizon =
-                if lenient { self.horizon(task).clamp(piece.span.start, piece.span.end) } else { piece.span.start };
-            let due = track.due_in(Period { end: horizon, ..piece.span });
-            due.chain(Some(Period { start: horizon, ..piece.span }).filter(|rest| !rest.is_empty()))
-        });
-        unscheduled.into_iter().chain(scheduled)
-    }
-
-    /// Periods of `task` from here on become due at their slots, and not before.
-    pub(super) fn horizon(&self, task: TaskId) -> Time {
-        self.tracks[task].timeline().filter(|_| !self.settings.once).map_or(Time::LATEST, |timeline| timeline.covered)
-    }
-
-    /// A parent with no schedule has no slot to make it due, so its child does. Its own parents follow in turn.
-    fn need_idle_parents(&mut self, child: TaskId) {
-        let by_schedule = self.tracks[child].is_scheduled();
-        for index in 0..self.edges(child).len() {
-            let parent = self.id(self.edges(child)[index].parent());
-            if self.is_idle_and_unscheduled(parent) && (by_schedule || !self.task(parent).manual) {
-                self.make_due(parent, Period::UNSCHEDULED);
-            }
-        }
-    }
-
-    pub(super) fn is_idle_and_unscheduled(&self, task: TaskId) -> bool {
-        let track = &self.tracks[task];
-        !track.is_scheduled() && track.state(Period::UNSCHEDULED.start) == State::Idle
+    fn unwatch(&mut self, key: Key) -> Option<Blocker> {
+        let blocker = self.tracks[key].blocker.take()?;
+        self.waiters.remove(&(blocker.key(), key));
+        Some(blocker)
     }
 }

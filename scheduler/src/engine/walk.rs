@@ -3,27 +3,27 @@
 use foldhash::HashMap;
 use watchpot_model::{Edge, Period, Reach};
 
-use super::{Engine, State, Target, TaskId, ranges::Ranges};
+use super::{Engine, State, Target, TrackId, ranges::Ranges};
 
 pub struct Walk<'a> {
     engine: &'a Engine,
     stack: Vec<Target>,
     /// As ranges, so that a thousand children of one minutely parent don't each list its minutes.
-    seen: HashMap<TaskId, Ranges>,
+    seen: HashMap<TrackId, Ranges>,
 }
 
 impl<'a> Walk<'a> {
     pub fn new(engine: &'a Engine, targets: &[Target]) -> Walk<'a> {
         let mut walk = Walk { engine, stack: Vec::new(), seen: HashMap::default() };
-        for target in targets.iter().rev() {
-            walk.push(target.task, target.span, Reach::default());
+        for &target in targets.iter().rev() {
+            walk.push(target, Reach::default());
         }
         walk
     }
 
-    /// Adds the instances on `edge` that one period of `task` needs, and that `reach` does not accept yet.
-    pub fn push_parent(&mut self, task: TaskId, period: Period, edge: &Edge, reach: Reach) {
-        self.push(self.engine.id(edge.parent()), self.engine.needed(task, period, edge), reach);
+    /// Adds the instances on `edge` that one period of `track` needs, and that `reach` does not accept yet.
+    pub fn push_parent(&mut self, track: TrackId, period: Period, edge: &Edge, reach: Reach) {
+        self.push(self.engine.needed(track, period, edge, self.engine.revision()), reach);
     }
 
     /// Periods in a row that the walk has not met before.
@@ -31,11 +31,11 @@ impl<'a> Walk<'a> {
         self.stack.pop()
     }
 
-    fn push(&mut self, task: TaskId, span: Period, reach: Reach) {
-        for unmet in self.engine.unmet(task, span, reach) {
-            let seen = self.seen.entry(task).or_default();
+    fn push(&mut self, target: Target, reach: Reach) {
+        for unmet in self.engine.unmet(target, reach, self.engine.revision()) {
+            let seen = self.seen.entry(target.track).or_default();
             let known = self.stack.len();
-            self.stack.extend(seen.gaps(unmet).map(|span| Target { task, span }));
+            self.stack.extend(seen.gaps(unmet).map(|span| Target { span, ..target }));
             if self.stack.len() > known {
                 seen.set(unmet, State::Waiting, |_| {});
             }

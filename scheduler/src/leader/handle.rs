@@ -70,6 +70,6 @@ impl Handle {
     }
 }
 
-pub(super) fn not_leading() -> Status {
+pub fn not_leading() -> Status {
     ErrorReason::Unavailable.status("no scheduler is leading at the moment")
 }

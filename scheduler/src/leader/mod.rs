@@ -5,6 +5,8 @@ mod campaign;
 mod handle;
 mod links;
 mod progress;
+mod sightings;
+mod subscribers;
 
 use std::{
     mem,
@@ -15,15 +17,16 @@ use anyhow::Context;
 
 pub use answers::RequestId;
 pub use campaign::campaign;
-pub use handle::{Handle, Leadership};
-use tokio::{sync::mpsc, time::timeout};
+pub use handle::{Handle, Leadership, not_leading};
+pub use subscribers::{Served, SubscriptionId, Unsent};
+use tokio::{sync::mpsc, task::JoinSet, time::timeout};
 use watchpot_chassis::{Shutdown, lease::Lease};
 use watchpot_model::Time;
 
-use self::{answers::Answers, handle::Job, links::Links, progress::Followers};
+use self::{answers::Answers, handle::Job, links::Links, progress::Followers, subscribers::Subscribers};
 use crate::{
-    engine::{Clock, Engine, Settings},
-    store::{Entry, Journal, Recovered},
+    engine::{Clock, Engine, Key, Settings},
+    store::{Entry, History, Journal, Recovered},
 };
 
 /// Calls that may wait for a turn. Beyond this, callers wait to be let in.
@@ -36,6 +39,7 @@ pub struct Leader {
     pub engine: Engine,
     pub links: Links,
     pub followers: Followers,
+    pub subscribers: Subscribers,
     answers: Answers,
     /// What this turn will commit.
     entry: Entry,
@@ -51,6 +55,7 @@ impl Leader {
             engine: Engine::recover(settings, clock(began), recovered.records),
             links: Links::new(epoch as u64, settings.runner_lease),
             followers: Followers::default(),
+            subscribers: Subscribers::default(),
             answers: Answers::new(recovered.answers),
             entry: Entry::default(),
             afterwards: Vec::new(),
@@ -66,7 +71,7 @@ impl Leader {
         lease: &mut Lease,
         shutdown: &Shutdown,
     ) -> anyhow::Result<()> {
-        let mut jobs: Vec<Job> = Vec::new();
+        let (mut jobs, mut recalls): (Vec<Job>, _) = (Vec::new(), JoinSet::new());
         let mut stop = std::pin::pin!(shutdown.requested());
         loop {
             // Decide. Everything that arrived during the last commit shares the next, so batches grow with load.
@@ -74,6 +79,7 @@ impl Leader {
             for job in jobs.drain(..) {
                 job(&mut self);
             }
+            self.subscribers.follow_moves(&mut self.engine);
             let effects = self.engine.decide();
 
             // Commit. Renewing here means that a stuck leader loses its lease, and a deposed one renews no runner's.
@@ -88,6 +94,10 @@ impl Leader {
 
             // Act.
             self.links.send(&mut self.engine, effects.orders);
+            self.subscribers.report(&mut self.engine, effects.noticed);
+            if !effects.recalls.is_empty() {
+                recalls.spawn(recall(journal.history(), effects.recalls));
+            }
             for job in mem::take(&mut self.afterwards) {
                 job(&mut self);
             }
@@ -99,11 +109,22 @@ impl Leader {
                 biased;
                 () = &mut stop => return Ok(()),
                 error = journal.broken() => return Err(error),
+                Some(recalled) = recalls.join_next() => jobs.push(recalled??),
                 _ = inbox.recv_many(&mut jobs, JOBS) => {}
                 () = tokio::time::sleep_until(wake.into()) => {}
             }
         }
     }
+}
+
+/// Reads past attempts while the leader goes on, and returns the job that hands them to the engine.
+async fn recall(history: History, mut keys: Vec<Key>) -> anyhow::Result<Job> {
+    keys.sort_unstable();
+    keys.dedup();
+    let mut past = history.attempts(&keys).await?;
+    Ok(Box::new(move |leader| {
+        keys.into_iter().for_each(|key| leader.engine.recall(key, past.remove(&key).unwrap_or_default()))
+    }))
 }
 
 fn clock(began: Instant) -> Clock {

@@ -9,7 +9,7 @@ use watchpot_proto::v1::{Obstacle, WatchProgressResponse};
 use super::handle::not_leading;
 use crate::{
     api::{selection::Selection, wire},
-    engine::{Engine, Key, State, Survey},
+    engine::{Engine, Key, Revision, State, Survey, Target},
 };
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
@@ -24,6 +24,10 @@ pub struct Followers(Vec<Follower>);
 
 struct Follower {
     selection: Selection,
+    with_descendants: bool,
+    revision: Revision,
+    /// The targets that lack the revision, unless something is known to be in the way.
+    awaited: Option<Vec<Key>>,
     unfinished: Vec<Key>,
     failed: usize,
     next_count: Instant,
@@ -33,10 +37,25 @@ struct Follower {
 }
 
 impl Followers {
-    pub fn add(&mut self, selection: Selection) -> watch::Receiver<Progress> {
+    pub fn add(
+        &mut self,
+        selection: Selection,
+        with_descendants: bool,
+        revision: Revision,
+    ) -> watch::Receiver<Progress> {
         let (progress, receiver) = watch::channel(Err(not_leading()));
         let next_count = Instant::now();
-        self.0.push(Follower { selection, unfinished: Vec::new(), failed: 0, next_count, is_behind: true, progress });
+        self.0.push(Follower {
+            selection,
+            with_descendants,
+            revision,
+            awaited: None,
+            unfinished: Vec::new(),
+            failed: 0,
+            next_count,
+            is_behind: true,
+            progress,
+        });
         receiver
     }
 
@@ -51,6 +70,14 @@ impl Follower {
     /// Returns whether to go on.
     fn report(&mut self, engine: &Engine) -> bool {
         // The end is noticed at once, for one look at each instance over the whole run.
+        if let Some(awaited) = &mut self.awaited {
+            while awaited.pop_if(|key| engine.includes(*key, self.revision)).is_some() {}
+            // Later changes may keep the targets due for ever.
+            if awaited.is_empty() {
+                _ = self.progress.send_replace(Ok(WatchProgressResponse { settled: true, ..Default::default() }));
+                return false;
+            }
+        }
         while let Some(key) = self.unfinished.pop_if(|key| !engine.is_coming(*key)) {
             self.failed += usize::from(engine.state(key).is_failure());
         }
@@ -73,8 +100,13 @@ impl Follower {
             return Ok(progress);
         }
         // The targets are found anew, because an apply may have changed them.
-        let (targets, _) = self.selection.split_at_slot(engine)?;
+        let (mut targets, _) = self.selection.split_at_slot(engine)?;
+        if self.with_descendants {
+            targets = engine.with_unfinished_descendants(&targets)?;
+        }
         let Survey { unfinished, obstacles, is_moving } = engine.survey(&targets)?;
+        let due = targets.iter().flat_map(|&Target { track, span }| engine.unfinished(track, span));
+        self.awaited = obstacles.is_empty().then(|| due.map(|(target, _)| target.key()).collect());
         self.unfinished = unfinished;
         self.failed = obstacles.iter().filter(|&&key| engine.state(key).is_failure()).count();
         let progress = self.count(engine);

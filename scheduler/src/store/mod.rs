@@ -48,9 +48,8 @@ impl Store {
     pub async fn recover(&self) -> anyhow::Result<Recovered> {
         self.fold(0, i64::MAX).await?;
         let (mut decoder, mut records) = (Decoder::default(), Vec::new());
-        for (table, selection) in
-            [(Table::Versions, "DESC LIMIT 1"), (Table::Timelines, ""), (Table::Ranges, ""), (Table::Instances, "")]
-        {
+        for table in Table::LOADED {
+            let selection = if table == Table::Versions { "DESC LIMIT 1" } else { "" };
             for (key, value) in self.load(table, selection).await? {
                 records
                     .push(decoder.record(table, key, &value).with_context(|| format!("can't read {table} {key:?}"))?);

@@ -10,10 +10,7 @@ use serde_bytes::Bytes;
 use watchpot_model::{Calendar, Graph, Rounding, Schedule, Time};
 use watchpot_proto::v1;
 
-use crate::engine::{Key, Record, TaskId, Timeline, Version};
-
-/// The id of the scenario `base`.
-const BASE: i64 = 0;
+use crate::engine::{Key, Record, ScenarioId, TaskId, Timeline, TrackId, Version};
 
 /// The values of a table's key columns, padded with zeros.
 pub type RowKey = [i64; 4];
@@ -27,6 +24,9 @@ pub enum Table {
     Instances = 3,
     Attempts = 4,
     Requests = 5,
+    Counters = 6,
+    Scenarios = 7,
+    Overrides = 8,
 }
 
 /// The answer to a request that had an id.
@@ -57,8 +57,28 @@ struct StoredTimeline<'a> {
 }
 
 impl Table {
-    const ALL: [Table; 6] =
-        [Table::Versions, Table::Timelines, Table::Ranges, Table::Instances, Table::Attempts, Table::Requests];
+    const ALL: [Table; 9] = [
+        Table::Versions,
+        Table::Timelines,
+        Table::Ranges,
+        Table::Instances,
+        Table::Attempts,
+        Table::Requests,
+        Table::Counters,
+        Table::Scenarios,
+        Table::Overrides,
+    ];
+
+    /// What the engine recovers from, in the order in which it takes them.
+    pub const LOADED: [Table; 7] = [
+        Table::Versions,
+        Table::Counters,
+        Table::Scenarios,
+        Table::Overrides,
+        Table::Timelines,
+        Table::Ranges,
+        Table::Instances,
+    ];
 
     pub fn key(self) -> &'static [&'static str] {
         match self {
@@ -67,6 +87,9 @@ impl Table {
             Table::Ranges | Table::Instances => &["task", "scenario", "start"],
             Table::Attempts => &["task", "scenario", "start", "number"],
             Table::Requests => &["sequence"],
+            Table::Counters => &["one"],
+            Table::Scenarios => &["scenario"],
+            Table::Overrides => &["task", "scenario"],
         }
     }
 
@@ -84,11 +107,11 @@ impl fmt::Display for Table {
 }
 
 pub fn instance_key(key: Key) -> RowKey {
-    [key.task.0.into(), BASE, key.start.0, 0]
+    [key.track.task.0.into(), key.track.scenario.0.into(), key.start.0, 0]
 }
 
-pub fn instance([task, _, start, _]: RowKey) -> Key {
-    Key { task: TaskId(task as u32), start: Time(start) }
+pub fn instance([task, scenario, start, _]: RowKey) -> Key {
+    Key { track: TrackId { task: TaskId(task as u32), scenario: ScenarioId(scenario as u32) }, start: Time(start) }
 }
 
 pub fn decode<'a, T: Deserialize<'a>>(value: &'a [u8]) -> anyhow::Result<T> {
@@ -111,6 +134,11 @@ impl Entry {
                 let version =
                     StoredVersion { ids: ids.clone(), next_id: *next_id, definitions: &encode_definitions(graph) };
                 self.put(Table::Versions, [*number as i64, 0, 0, 0], Some(version));
+            }
+            Record::Counters(counters) => self.put(Table::Counters, [1, 0, 0, 0], Some(counters)),
+            Record::Scenario(id, name) => self.put(Table::Scenarios, [id.0.into(), 0, 0, 0], name.as_ref()),
+            Record::Overrides(TrackId { task, scenario }, overrides) => {
+                self.put(Table::Overrides, [task.0.into(), scenario.0.into(), 0, 0], overrides.as_ref());
             }
             Record::Timeline(task, timeline) => {
                 let timeline = timeline.as_ref().map(|Timeline { calendar, covered }| StoredTimeline {
@@ -186,7 +214,10 @@ impl Decoder {
                 let graph = Arc::new(graph.map_err(|mistakes| anyhow!("{}", mistakes[0]))?);
                 Record::Version(Version { number: key[0] as u64, graph, ids, next_id })
             }
-            Table::Timelines => Record::Timeline(instance(key).task, Some(self.timeline(decode(value)?)?)),
+            Table::Counters => Record::Counters(decode(value)?),
+            Table::Scenarios => Record::Scenario(ScenarioId(key[0] as u32), Some(decode(value)?)),
+            Table::Overrides => Record::Overrides(instance(key).track, Some(decode(value)?)),
+            Table::Timelines => Record::Timeline(instance(key).track.task, Some(self.timeline(decode(value)?)?)),
             Table::Ranges => Record::Range(instance(key), Some(decode(value)?)),
             Table::Instances => Record::Instance(instance(key), Some(decode(value)?)),
             Table::Attempts | Table::Requests => bail!("the engine does not load {table}"),

@@ -157,7 +157,7 @@ async fn an_engine_comes_back_with_its_definitions_ranges_and_running_attempts()
             Offer { slots: 1, runs_commands: true, ..Offer::default() },
         );
         engine.register(runner, Registration { identity, offer, attempts: Default::default() }).unwrap();
-        let february = engine.target(engine.id(0), "2026-02".parse().ok(), CLOCK.now);
+        let february = engine.target(engine.id(0).base(), "2026-02".parse().ok(), CLOCK.now);
         engine.need(&[february]).unwrap();
         for day in 0..3 {
             let (effects, mut entry) = (engine.decide(), Entry::default());

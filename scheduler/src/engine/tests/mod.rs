@@ -2,11 +2,15 @@
 
 mod applying;
 mod attempts;
+mod changes;
 mod naive;
 mod placement;
+mod purity;
 mod real_graph;
+mod scenarios;
 mod schedules;
 mod simulation;
+mod tiers;
 
 use std::time::Duration;
 
@@ -24,6 +28,23 @@ fn at(text: &str) -> Time {
 fn task(name: &str, parents: &[&str]) -> Task {
     let after = parents.iter().map(|&parent| edge(parent, Reach::default())).collect();
     Task { name: name.into(), action: Some(Action::Handler("noop".to_owned())), after, ..Task::default() }
+}
+
+fn source(name: &str) -> Task {
+    Task { action: Some(Action::Source), ..task(name, &[]) }
+}
+
+/// With the parameter `p`, which is 0 by default, and allowed in scenarios.
+fn model(name: &str, parents: &[&str]) -> Task {
+    Task { params: [("p".to_owned(), "0".to_owned())].into(), scenarios: true, ..task(name, parents) }
+}
+
+/// With every task's latest instance run, and no attempt on record.
+fn settled(slots: u32, tasks: impl Into<Vec<Task>>) -> Simulation {
+    let mut sim = Simulation::new("2026-03-02T12:00Z", slots, tasks);
+    sim.run("*");
+    sim.work_off();
+    sim
 }
 
 fn scheduled(name: &str, cron: &str, parents: &[&str]) -> Task {

@@ -1,5 +1,7 @@
 //! The engine against a model that shares none of its machinery: it lists every period, keeps a state for each, and
 //! works everything out afresh from `docs/time.md` after each event.
+//!
+//! It leaves what changes do to `purity`: here no schedule is below a task that a new period makes stale.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +9,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use watchpot_model::{CatchUp, Labels, Period};
 
 use super::*;
-use crate::engine::{AttemptId, Key, Outcome, State};
+use crate::engine::{AttemptId, Key, Outcome, Revision, State, instance::Stage};
 
 /// A cron, with its cadence, a boundary and the delay of its slots, in minutes.
 const SCHEDULES: [(&str, i64, i64, i64); 6] = [
@@ -120,14 +122,22 @@ impl Model {
         })
     }
 
-    fn can_start(&self, id: Id) -> bool {
+    fn has_room(&self, id: Id) -> bool {
         let running = self.in_state(State::Running);
         let pooled = |&&(task, _): &&Id| self.tasks[task].pool.is_some();
         self.state(id) == State::Waiting
             && !self.facts[&id].awaits_retry
             && running.iter().filter(|other| other.0 == id.0).count() < self.tasks[id.0].max_parallel() as usize
             && (!pooled(&&id) || running.iter().filter(pooled).count() < POOL as usize)
-            && self.has_parents(id)
+    }
+
+    fn is_being_read(&self, id: Id) -> bool {
+        // One that started before the latest slot may be reading an earlier period.
+        let reads = |child: Id| {
+            let is_behind = child.1 == Period::UNSCHEDULED && self.facts[&child].again;
+            self.parents(child).into_iter().any(|(parent, _)| parent == id || (is_behind && parent.0 == id.0))
+        };
+        self.in_state(State::Running).into_iter().any(reads)
     }
 
     fn make_due(&mut self, id: Id) {
@@ -264,7 +274,7 @@ fn random_tasks(random: &mut fastrand::Rng) -> Vec<Task> {
     let count = random.usize(1..7);
     let crons: Vec<_> =
         (0..count).map(|_| (random.u8(..4) > 0).then(|| random.choice(SCHEDULES).unwrap().0.to_owned())).collect();
-    let mut tasks: Vec<Task> = Vec::new();
+    let (mut tasks, mut goes_stale) = (Vec::new(), vec![false; count]);
     for (index, schedule) in crons.iter().enumerate() {
         let mut after = Vec::new();
         for (parent, cron) in crons.iter().enumerate() {
@@ -273,7 +283,10 @@ fn random_tasks(random: &mut fastrand::Rng) -> Vec<Task> {
             reach.lag = if cron.is_some() && schedule.is_some() && random.u8(..5) == 0 { random.u32(1..3) } else { 0 };
             // A lag may point forwards, and so close a cycle, where every task has a schedule.
             let is_allowed = parent < index || parent > index && reach.lag > 0 && crons.iter().all(Option::is_some);
-            after.extend((is_allowed && random.u8(..5) < 2).then(|| edge(&format!("t{parent}"), reach)));
+            if is_allowed && !(schedule.is_some() && goes_stale[parent]) && random.u8(..5) < 2 {
+                goes_stale[index] |= schedule.is_none() && (cron.is_some() || goes_stale[parent]);
+                after.push(edge(&format!("t{parent}"), reach));
+            }
         }
         tasks.push(Task {
             after,
@@ -298,7 +311,7 @@ fn special() -> Labels {
 /// Does one random thing to both.
 fn step(random: &mut fastrand::Rng, sim: &mut Simulation, model: &mut Model) {
     let id_of =
-        |sim: &Simulation, attempt: AttemptId| (attempt.key.task.0 as usize, sim.engine.view(attempt.key).period);
+        |sim: &Simulation, attempt: AttemptId| (attempt.key.track.task.0 as usize, sim.engine.view(attempt.key).period);
     let task = random.usize(..model.tasks.len());
     let moment = model.now + HOUR - MINUTE * random.u32(..1800);
     let containing =
@@ -351,7 +364,7 @@ fn step(random: &mut fastrand::Rng, sim: &mut Simulation, model: &mut Model) {
 /// The engine chooses among what may start, so its choices are checked and then copied to the model.
 fn compare(sim: &mut Simulation, model: &mut Model) {
     model.need_idle_parents();
-    let key = |(task, period): Id| Key::new(sim.engine.id(task), period);
+    let key = |(task, period): Id| Key::new(sim.engine.id(task).base(), period);
     for id in model.in_state(State::Waiting).into_iter().filter(|&id| sim.engine.state(key(id)) == State::Skipped) {
         let is_overtaken = model.in_state(State::Waiting).iter().any(|other| other.0 == id.0 && other.1 > id.1);
         assert!(
@@ -360,26 +373,43 @@ fn compare(sim: &mut Simulation, model: &mut Model) {
         );
         model.set(id, State::Skipped);
     }
+    // With the same inputs as its last success, an instance has no need to run.
+    for id in model.in_state(State::Waiting).into_iter().filter(|&id| sim.engine.state(key(id)) == State::Succeeded) {
+        assert!(
+            id.1 == Period::UNSCHEDULED && model.facts[&id].attempts > 0 && model.has_parents(id),
+            "{id:?} never ran"
+        );
+        model.set(id, State::Succeeded);
+    }
     for started in &sim.started {
-        let id = (started.id.key.task.0 as usize, started.period);
-        assert!(model.can_start(id) && model.has_had_slot(id), "{id:?} started too soon");
+        let id = (started.id.key.track.task.0 as usize, started.period);
+        let is_early = sim.engine.view(started.id.key).attempt.unwrap().lacks != Revision::NONE;
+        assert!(model.has_room(id) && model.has_had_slot(id), "{id:?} started too soon");
+        assert!(
+            model.has_parents(id) != is_early && (!is_early || id.1 == Period::UNSCHEDULED),
+            "{id:?} lacks a parent"
+        );
         assert!(model.tasks[id.0].runner.is_empty() || started.runner == 1, "{id:?} is on the wrong runner");
-        let inputs = sim.engine.inputs(started.id).unwrap().map(|input| (input.task.0 as usize, input.period));
-        assert_eq!(
-            inputs.collect::<Vec<_>>(),
-            model.parents(id).into_iter().map(|(parent, _)| parent).collect::<Vec<_>>()
+        let inputs = sim.engine.inputs(started.id).unwrap().map(|input| (input.track.task.0 as usize, input.period));
+        assert!(
+            is_early || inputs.eq(model.parents(id).into_iter().map(|(parent, _)| parent)),
+            "{id:?} has other inputs"
         );
         let facts = model.set(id, State::Running);
-        facts.attempts += 1;
+        (facts.attempts, facts.again) = (facts.attempts + 1, is_early);
         assert_eq!(facts.attempts, started.id.number);
     }
     let free: Vec<i64> =
         sim.runners.iter().map(|runner| i64::from(runner.offer.slots) - runner.attempts.len() as i64).collect();
     assert!(free.iter().all(|&free| free >= 0));
     for id in model.in_state(State::Waiting) {
+        let is_held = model.is_being_read(id)
+            || sim.engine.tracks[key(id)].blocker.is_some_and(|child| {
+                sim.engine.tracks.instance(child.key()).is_some_and(|child| child.stage == Stage::Poised)
+            });
         let has_slot = free[1] > 0 || free[0] > 0 && model.tasks[id.0].runner.is_empty();
         assert!(
-            !(has_slot && model.can_start(id)),
+            !(has_slot && !is_held && model.has_room(id) && model.has_parents(id)),
             "{id:?} could have started, but waits for {:?}",
             sim.engine.waiting_for(key(id))
         );
@@ -391,7 +421,7 @@ fn compare(sim: &mut Simulation, model: &mut Model) {
         assert_eq!(if state == State::Ready { State::Waiting } else { state }, model.state(id), "{id:?}");
     }
     let known = (0..model.tasks.len())
-        .map(|task| sim.engine.tracks[sim.engine.id(task)].instances.values().map(move |own| (task, own.period)));
+        .map(|task| sim.engine.tracks[sim.engine.id(task).base()].instances.iter().map(move |own| (task, own.period)));
     assert!(known.flatten().all(|id| model.facts.contains_key(&id)), "the engine has an instance that the model lacks");
     sim.started.clear();
 }

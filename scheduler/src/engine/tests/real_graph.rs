@@ -44,13 +44,13 @@ fn five_weeks_across_a_clock_change_run_every_period_exactly_once() {
         assert_eq!(periods.remove(name).unwrap_or_default(), due, "{name}");
         total += due.len();
         for period in due {
-            let index = order[&crate::engine::Key::new(id, period)];
+            let index = order[&crate::engine::Key::new(id.base(), period)];
             assert!(sim.started[index].at >= own.slot(period));
             for (edge, parent) in
                 graph.parents(position).iter().filter_map(|edge| Some((edge, calendar(edge.parent())?)))
             {
                 for needed in parent.periods(parent.needed_by(&own, period, edge.reach)) {
-                    let ran = order.get(&crate::engine::Key::new(sim.engine.id(edge.parent()), needed));
+                    let ran = order.get(&crate::engine::Key::new(sim.engine.id(edge.parent()).base(), needed));
                     assert!(ran.map_or(parent.slot(needed) <= at(start), |&ran| ran < index), "{name} {period:?}");
                 }
             }

@@ -127,7 +127,7 @@ fn a_huge_catch_up_comes_in_parts_and_loses_nothing() {
     );
     sim.checks_each_turn = false;
     sim.restart(30 * HOUR);
-    assert_eq!(sim.engine.tracks[sim.key("all").task].instances.len(), limits::CATCH_UP);
+    assert_eq!(sim.engine.tracks[sim.key("all").track].instances.period_count(), limits::CATCH_UP);
     sim.work_until("2026-03-02T06:00:01Z");
     assert_eq!(["all", "latest"].map(|task| sim.periods_started(task).len()), [30 * 3600 + 1, 2]);
 }
@@ -271,6 +271,6 @@ fn c7_a_month_of_minutes_and_a_hundred_thousand_parents_are_all_inputs() {
         assert_eq!(inputs.filter(|input| input.state == State::Succeeded).count(), parents);
         sim.succeed_all();
     }
-    assert_eq!(sim.engine.tracks[sim.key("minutely").task].finished.all().len(), 1);
+    assert_eq!(sim.engine.tracks[sim.key("minutely").track].finished.all().len(), 1);
     sim.check();
 }

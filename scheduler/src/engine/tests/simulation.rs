@@ -5,9 +5,12 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use watchpot_model::{Definitions, Graph, Labels, Period, Task, Time};
 
 use super::at;
-use crate::engine::*;
+use crate::engine::{instance::Marks, *};
 
 pub const LEASE: Duration = Duration::from_secs(60);
+
+const RANGES: u8 = 5;
+const INSTANCES: u8 = 6;
 
 pub struct Simulation {
     pub engine: Engine,
@@ -19,7 +22,10 @@ pub struct Simulation {
     pub settings: Settings,
     /// The check reads every instance, which large simulations can't afford on every turn.
     pub checks_each_turn: bool,
+    /// Subscribed instances that the engine has said to look at.
+    pub noticed: Vec<Key>,
     store: BTreeMap<(u8, Key), Record>,
+    past: BTreeMap<AttemptId, Attempt>,
 }
 
 pub struct Runner {
@@ -51,7 +57,9 @@ impl Simulation {
             stop_orders: Vec::new(),
             settings,
             checks_each_turn: true,
+            noticed: Vec::new(),
             store: BTreeMap::new(),
+            past: BTreeMap::new(),
         }
     }
 
@@ -152,8 +160,7 @@ impl Simulation {
 
     /// Ends the running attempt that `running` would call `name`.
     pub fn end(&mut self, name: &str, outcome: Outcome) {
-        let id = self.running_ids().into_iter().find(|id| self.name(id.key) == name);
-        self.report(id.unwrap_or_else(|| panic!("{name} is not among {:?}", self.running())), outcome, Outputs::new());
+        self.report(self.running_id(name), outcome, Outputs::new());
         self.turn();
     }
 
@@ -163,12 +170,75 @@ impl Simulation {
         self.engine.report(runner.connection.unwrap(), id, outcome, String::new(), outputs);
     }
 
-    /// `task`, or `task 2026-03-01`, as the targets whose slots have passed.
+    /// `task`, `task 2026-03-01` or `scenario/task`.
     pub fn targets(&self, name: &str) -> Vec<Target> {
+        let (scenario, name) = self.split_scenario(name);
         let (pattern, moment) = name.split_once(' ').map_or((name, None), |(task, period)| (task, period.parse().ok()));
         let positions = self.engine.graph().select(&[pattern.to_owned()]).unwrap();
-        let target = |position| self.engine.target(self.engine.id(position), moment, self.clock.now);
-        positions.into_iter().map(target).collect()
+        let track = |position| self.engine.resolve(self.engine.id(position), scenario);
+        positions.into_iter().map(|position| self.engine.target(track(position), moment, self.clock.now)).collect()
+    }
+
+    fn split_scenario<'a>(&self, name: &'a str) -> (ScenarioId, &'a str) {
+        let (scenario, name) = name.split_once('/').unwrap_or(("base", name));
+        (self.engine.find_scenario(scenario).unwrap(), name)
+    }
+
+    /// `None` unsets it.
+    pub fn edit(&self, name: &str, key: &str, value: Option<&str>) -> Edit {
+        let Target { track, span } = self.targets(name)[0];
+        let target = Target { track: TrackId { scenario: self.split_scenario(name).0, ..track }, span };
+        Edit { target, key: key.into(), value: value.map(Into::into) }
+    }
+
+    pub fn change(&mut self, edits: &[Edit]) -> Changed {
+        let changed = self.engine.change(edits).unwrap();
+        self.turn();
+        changed
+    }
+
+    pub fn set(&mut self, name: &str, key: &str, value: &str) -> Changed {
+        self.change(&[self.edit(name, key, Some(value))])
+    }
+
+    pub fn touch(&mut self, name: &str) -> Changed {
+        self.set(name, TOUCH, "")
+    }
+
+    pub fn rerun(&mut self, name: &str) -> Changed {
+        let changed = self.engine.rerun(&self.targets(name)).unwrap();
+        self.turn();
+        changed
+    }
+
+    pub fn create_scenario(&mut self, name: &str) {
+        self.engine.create_scenario(name.into()).unwrap();
+        self.turn();
+    }
+
+    /// Opens a request for the current revision.
+    pub fn wait_for(&mut self, name: &str) -> RequestId {
+        let request = self.engine.new_request();
+        self.engine.wait_for(self.key(name), request, self.engine.revision());
+        self.turn();
+        request
+    }
+
+    /// Ends a running attempt well, with a digest.
+    pub fn end_with(&mut self, name: &str, digest: &str) {
+        self.report(self.running_id(name), Outcome::Succeeded, [("digest".to_owned(), digest.to_owned())].into());
+        self.turn();
+    }
+
+    pub fn running_id(&self, name: &str) -> AttemptId {
+        let id = self.running_ids().into_iter().find(|id| self.name(id.key) == name);
+        id.unwrap_or_else(|| panic!("{name} is not among {:?}", self.running()))
+    }
+
+    /// Lets all work succeed, and returns what was attempted since the last call.
+    pub fn work_off(&mut self) -> Vec<String> {
+        self.succeed_all();
+        std::mem::take(&mut self.started).iter().map(|started| self.name(started.id.key)).collect()
     }
 
     pub fn run(&mut self, name: &str) -> Needed {
@@ -193,7 +263,12 @@ impl Simulation {
 
     pub fn name(&self, key: Key) -> String {
         let period = self.engine.period_name(key).map(|period| format!(" {period}")).unwrap_or_default();
-        format!("{}{period}", self.engine.task(key.task).name)
+        let scenario = self.engine.scenario_name(key.track.scenario).filter(|_| !key.track.is_base());
+        format!(
+            "{}{}{period}",
+            scenario.map(|name| format!("{name}/")).unwrap_or_default(),
+            self.engine.task(key.track).name
+        )
     }
 
     pub fn running_ids(&self) -> Vec<AttemptId> {
@@ -210,7 +285,8 @@ impl Simulation {
     }
 
     pub fn turn(&mut self) {
-        let Effects { records, orders } = self.engine.decide();
+        let Effects { records, orders, recalls, noticed } = self.engine.decide();
+        self.noticed.extend(noticed);
         for mut record in records {
             if let Record::Instance(_, Some(instance)) = &mut record {
                 // As the store does, this forgets the fields that are derived.
@@ -218,10 +294,18 @@ impl Simulation {
             }
             let (key, is_present) = match &record {
                 Record::Version(_) => ((0, Key::FIRST), true),
-                Record::Timeline(task, timeline) => ((1, Key::unscheduled(*task)), timeline.is_some()),
-                Record::Range(key, range) => ((2, *key), range.is_some()),
-                Record::Instance(key, instance) => ((3, *key), instance.is_some()),
-                Record::Attempt(..) => continue,
+                Record::Counters(_) => ((1, Key::FIRST), true),
+                &Record::Scenario(scenario, ref name) => {
+                    ((2, Key::unscheduled(TrackId { scenario, ..Key::FIRST.track })), name.is_some())
+                }
+                Record::Overrides(track, overrides) => ((3, Key::unscheduled(*track)), overrides.is_some()),
+                Record::Timeline(task, timeline) => ((4, Key::unscheduled(task.base())), timeline.is_some()),
+                Record::Range(key, range) => ((RANGES, *key), range.is_some()),
+                Record::Instance(key, instance) => ((INSTANCES, *key), instance.is_some()),
+                Record::Attempt(key, attempt) => {
+                    self.past.insert(AttemptId { key: *key, number: attempt.number }, (**attempt).clone());
+                    continue;
+                }
             };
             _ = if is_present { self.store.insert(key, record) } else { self.store.remove(&key) };
         }
@@ -232,7 +316,7 @@ impl Simulation {
             match order {
                 Order::Start(id) => {
                     self.runners[runner].attempts.push(id);
-                    let (task, period) = (self.engine.task(id.key.task).name.clone(), self.engine.view(id.key).period);
+                    let (task, period) = (self.engine.task(id.key.track).name.clone(), self.engine.view(id.key).period);
                     self.started.push(Started { id, task, period, at: self.clock.now, runner });
                 }
                 Order::Stop(id) => self.stop_orders.push(id),
@@ -243,40 +327,59 @@ impl Simulation {
         if self.checks_each_turn {
             self.check();
         }
+        for &key in &recalls {
+            let past = self.past.range(AttemptId { key, number: 0 }..AttemptId { key, number: u32::MAX });
+            self.engine.recall(key, past.map(|(_, attempt)| attempt.clone()).collect());
+        }
+        if !recalls.is_empty() {
+            self.turn();
+        }
     }
 
     /// Derives the indexes the slow way, and compares.
     pub fn check(&self) {
         let engine = &self.engine;
         let (mut ready, mut waiters, mut instances, mut ranges) = (Vec::new(), Vec::new(), 0, 0);
-        for &task in engine.version.ids.iter() {
-            let track = &engine.tracks[task];
-            let running = track.instances.values().filter(|instance| instance.state == State::Running);
-            assert_eq!(track.running as usize, running.count());
-            for instance in track.instances.values() {
-                let key = Key::new(task, instance.period);
-                ready.extend((instance.state == State::Ready).then_some(key));
+        for id in engine.version.ids.iter().flat_map(|&task| engine.tracks.of(task)) {
+            let track = &engine.tracks[id];
+            let in_state = |state| track.instances.iter().filter(move |instance| instance.state == state);
+            assert_eq!(track.running as usize, in_state(State::Running).count());
+            assert_eq!(in_state(State::Ready).last().map(|last| Key::new(id, last.period)), engine.newest_ready(id));
+            ready.extend((in_state(State::Ready).count() > 0 && engine.may_start_another(id)).then_some(id));
+            for instance in track.instances.iter() {
+                let key = Key::new(id, instance.period);
                 waiters.extend(instance.blocker.map(|blocker| (blocker.key(), key)));
                 if let Some(attempt) = instance.running_attempt() {
                     let runner = &engine.fleet[engine.fleet.named(&attempt.runner.name).unwrap()];
                     assert!(runner.attempts.contains_key(&AttemptId { key, number: attempt.number }));
                 }
-                let Some(Record::Instance(_, Some(stored))) = self.store.get(&(3, key)) else {
+                let Some(Record::Instance(_, Some(stored))) = self.store.get(&(INSTANCES, key)) else {
                     panic!("{key:?} is not stored")
                 };
-                let durable = |state| if state == State::Ready { State::Waiting } else { state };
-                assert_eq!((durable(stored.state), &stored.attempt), (durable(instance.state), &instance.attempt));
+                let durable = |own: &Instance| {
+                    let state = if own.state == State::Ready { State::Waiting } else { own.state };
+                    (
+                        state,
+                        own.verdict,
+                        own.lacks,
+                        own.marks - Marks::FAVOURED,
+                        own.attempt.clone(),
+                        own.earlier_success.clone(),
+                    )
+                };
+                assert_eq!(durable(stored), durable(instance));
+                instances += 1;
             }
             for range in track.finished.all() {
                 assert!(
-                    matches!(self.store[&(2, Key::new(task, range.span))], Record::Range(_, stored) if stored == Some(*range))
+                    matches!(self.store[&(RANGES, Key::new(id, range.span))], Record::Range(_, stored) if stored == Some(*range))
                 );
+                ranges += 1;
             }
-            (instances, ranges) = (instances + track.instances.len(), ranges + track.finished.all().len());
         }
         let stored = |table| self.store.keys().filter(|key| key.0 == table).count();
-        assert_eq!((stored(2), stored(3)), (ranges, instances));
-        assert_eq!(engine.queue.ready, ready.into_iter().collect());
+        assert_eq!((stored(RANGES), stored(INSTANCES)), (ranges, instances));
+        assert_eq!(engine.queue.ready.tracks(), ready.into_iter().collect());
         assert_eq!(engine.waiters, waiters.into_iter().collect());
         for pool in engine.graph().definitions().pools.keys() {
             let held = engine.fleet.runners().flat_map(|runner| runner.attempts.values());

@@ -1,0 +1,109 @@
+//! How instances look: as a table, as a line of news, or as JSON.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, Write, stdout},
+};
+
+use serde_json::{Value, json};
+use watchpot_model::{Period, Time, format_duration};
+use watchpot_proto::{
+    time,
+    v1::{self, State},
+};
+
+use crate::{
+    output::{json_period, json_time, tame},
+    table::Table,
+};
+
+/// A table, or an object for each instance.
+pub struct Listing(Option<Table>);
+
+impl Listing {
+    pub fn new(json: bool) -> Listing {
+        Listing((!json).then(|| Table::new(["TASK", "PERIOD", "STATE", "TIER", "ATTEMPT", "TOOK", "DETAIL"])))
+    }
+
+    pub fn print(&mut self, instances: &[v1::Instance]) -> io::Result<()> {
+        let Some(table) = &mut self.0 else {
+            let mut out = io::BufWriter::new(stdout().lock());
+            instances.iter().try_for_each(|instance| writeln!(out, "{}", json(instance)))?;
+            return out.flush();
+        };
+        table.print(instances.iter().map(row))
+    }
+}
+
+pub fn json(instance: &v1::Instance) -> Value {
+    let (attempt, result) = (instance.attempt.clone().unwrap_or_default(), instance.result.as_ref());
+    let text = |text: &str| json!((!text.is_empty()).then_some(text));
+    let mut object = json_period(&instance.task, instance.period.map(Period::from));
+    object["scenario"] = json!(instance.scenario);
+    object["state"] = json!(instance.state().to_string());
+    object["tier"] = json!((instance.tier > 0).then_some(instance.tier));
+    object["waiting_for"] = text(&instance.waiting_for);
+    object["obstacle"] = text(&instance.obstacle);
+    object["attempt"] = json!(attempt.id.map_or(0, |id| id.number));
+    object["runner"] = text(&attempt.runner);
+    object["started"] = json_time(attempt.start_time);
+    object["finished"] = json_time(attempt.end_time);
+    object["error"] = text(&attempt.error);
+    object["params"] = json!(instance.params);
+    object["outputs"] = json!(result.map_or(&attempt.outputs, |result| &result.outputs));
+    object["revision"] = json!(result.map(|result| result.revision));
+    object["stale"] = json!(result.is_some_and(|result| result.stale));
+    object
+}
+
+/// What a watcher is told. It differs whenever there is news.
+pub fn update(instance: &v1::Instance) -> String {
+    let attempt = instance.attempt_id().map(|id| format!(", attempt {}", id.number)).unwrap_or_default();
+    let result = instance.result.as_ref().map(|result| {
+        let age = if result.stale { "stale since" } else { "as of" };
+        format!("{age} revision {}: {}", result.revision + u64::from(result.stale), pairs(&result.outputs))
+    });
+    let parts = [
+        format!("{} {}{attempt}", instance.name(), instance.state()),
+        result.unwrap_or_default(),
+        instance.obstacle.clone(),
+    ];
+    tame(
+        &parts
+            .iter()
+            .map(|part| part.trim_end_matches(": "))
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join("; "),
+    )
+}
+
+fn row(instance: &v1::Instance) -> Vec<String> {
+    let attempt = instance.attempt.clone().unwrap_or_default();
+    let took = attempt.start_time.map(|start| attempt.end_time.map_or_else(Time::now, time).since(time(start)));
+    let activity = match instance.state() {
+        State::Waiting | State::Ready => Some(format!("for {}", instance.waiting_for)),
+        State::Running => Some(format!("on {}", attempt.runner)),
+        State::Failed => Some(attempt.error.clone()),
+        _ => None,
+    };
+    let result = instance.result.as_ref().map(|result| match result.stale {
+        true => format!("stale, as of revision {}: {}", result.revision, pairs(&result.outputs)),
+        false => pairs(&result.outputs),
+    });
+    let detail: Vec<&str> = activity.iter().chain(&result).map(|part| part.trim_end_matches(": ")).collect();
+    let or_dash = |text: Option<String>| text.filter(|text| !text.is_empty()).unwrap_or_else(|| "-".to_owned());
+    vec![
+        instance.task.clone(),
+        or_dash(Some(instance.period_name.clone())),
+        instance.state().to_string(),
+        or_dash((instance.tier > 0).then(|| instance.tier.to_string())),
+        or_dash(attempt.id.map(|id| id.number.to_string())),
+        or_dash(took.map(format_duration)),
+        detail.join("; "),
+    ]
+}
+
+fn pairs(values: &BTreeMap<String, String>) -> String {
+    values.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,72 @@
+//! Between the window and the leading scheduler: subscriptions come in, and targets go out.
+
+use std::convert::Infallible;
+
+use tonic::Status;
+use watchpot_chassis::{Backoff, Peer, call_in};
+use watchpot_proto::{
+    internal::{FollowRequest, NoticeRequest, RankRequest, Sighting, ranking_service_client::RankingServiceClient},
+    is_transient, wire_duration,
+};
+
+use crate::Priority;
+
+impl Priority {
+    /// Puts targets in the window, and tells the scheduler of those that were not there. Returns their number.
+    pub(crate) async fn record(&self, namespace: &str, sightings: &[Sighting]) -> Result<usize, Status> {
+        let entered = self.window.record(namespace, sightings).await;
+        if entered.is_empty() {
+            return Ok(0);
+        }
+        let notice = NoticeRequest { targets: entered.clone(), lifetime: Some(wire_duration(self.window.length())) };
+        match self.scheduler().notice(call_in(namespace, notice)).await {
+            // Left in the window, a misspelt name would be refused only once.
+            Err(refusal) if !is_transient(&refusal) => {
+                self.window.forget(namespace, &entered).await;
+                Err(refusal)
+            }
+            // A scheduler that was away gets a full pass when it is back.
+            _ => Ok(entered.len()),
+        }
+    }
+
+    pub(crate) async fn keep_relaying(&self, namespace: &str) {
+        let mut backoff = Backoff::default();
+        loop {
+            let Err(error) = self.relay(namespace, &mut backoff).await;
+            if backoff.is_fresh() {
+                tracing::info!(namespace, "waiting for a scheduler: {}", error.message());
+            }
+            backoff.pause().await;
+        }
+    }
+
+    /// For one leader's term. That begins with a full pass, because a new leader has no ranking.
+    async fn relay(&self, namespace: &str, backoff: &mut Backoff) -> Result<Infallible, Status> {
+        let mut reports = self.scheduler().follow(call_in(namespace, FollowRequest {})).await?.into_inner();
+        let mut passes = tokio::time::interval(self.full_pass);
+        passes.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        *backoff = Backoff::default();
+        loop {
+            tokio::select! {
+                _ = passes.tick() => self.send_ranking(namespace).await?,
+                report = reports.message() => {
+                    let report = report?.ok_or_else(|| Status::unavailable("the scheduler ended the stream"))?;
+                    // A target may have been removed since it was subscribed to.
+                    _ = self.record(namespace, &report.sightings).await;
+                }
+            }
+        }
+    }
+
+    /// Without Redis it sends nothing, and the scheduler's last ranking fades.
+    async fn send_ranking(&self, namespace: &str) -> Result<(), Status> {
+        let Some(targets) = self.window.ranking(namespace).await else { return Ok(()) };
+        let ranking = RankRequest { targets, lifetime: Some(wire_duration(self.window.length())) };
+        self.scheduler().rank(call_in(namespace, ranking)).await.map(drop)
+    }
+
+    fn scheduler(&self) -> RankingServiceClient<Peer> {
+        RankingServiceClient::new(self.scheduler.clone())
+    }
+}

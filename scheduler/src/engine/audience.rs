@@ -1,0 +1,130 @@
+//! Who is waiting for, or watching, each instance. None of this is stored: subscribers come back to a new leader.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use watchpot_model::{Period, Reach};
+
+use super::{Engine, Key, RequestId, Revision, TrackId, claim::Claim};
+
+#[derive(Default)]
+pub struct Audiences {
+    by_key: HashMap<Key, Audience>,
+    last_request: RequestId,
+}
+
+#[derive(Default)]
+struct Audience {
+    waits: BTreeMap<RequestId, Revision>,
+    watches: u32,
+    /// The latest request that the watches opened. They open another when it is served and the instance is stale.
+    standing: Claim,
+}
+
+impl Engine {
+    /// A request ranks behind all that were numbered before it.
+    pub fn new_request(&mut self) -> RequestId {
+        self.audiences.last_request.0 += 1;
+        self.audiences.last_request
+    }
+
+    /// Asks for a result that includes `revision`. Until `stop_waiting`, changes to the instance are noticed.
+    pub fn wait_for(&mut self, key: Key, request: RequestId, revision: Revision) {
+        self.audiences.by_key.entry(key).or_default().waits.insert(request, revision);
+        if self.state(key).is_due() && !self.includes(key, revision) {
+            self.submit(key, Claim { revision, request });
+        }
+    }
+
+    pub fn stop_waiting(&mut self, key: Key, request: RequestId) {
+        self.leave(key, |audience| audience.waits.remove(&request));
+    }
+
+    /// Asks for a new result whenever the instance is stale. Until `stop_watching`, changes to it are noticed.
+    pub fn keep_watching(&mut self, key: Key) {
+        self.audiences.by_key.entry(key).or_default().watches += 1;
+        if self.state(key).is_due() {
+            let claim = self.standing_request(key);
+            self.submit(key, claim);
+        }
+    }
+
+    pub fn stop_watching(&mut self, key: Key) {
+        self.leave(key, |audience| {
+            audience.watches -= 1;
+            (audience.watches == 0).then(|| std::mem::take(&mut audience.standing).revision)
+        });
+    }
+
+    /// Whether an instance has a result that includes every change up to `revision`.
+    pub fn includes(&self, key: Key, revision: Revision) -> bool {
+        self.tracks.instance(key).is_some_and(|instance| instance.offers(revision, Reach::default()))
+            || self.state(key).is_done()
+    }
+
+    pub(super) fn has_audience(&self) -> bool {
+        !self.audiences.by_key.is_empty()
+    }
+
+    /// The claim of the requests that a due instance has yet to serve.
+    pub(super) fn claim_of_audience(&mut self, key: Key) -> Claim {
+        let standing = self.standing_request(key);
+        let waits = self.audiences.by_key.get(&key).into_iter().flat_map(|audience| &audience.waits);
+        let unserved = waits.filter(|&(_, &revision)| !self.includes(key, revision));
+        unserved.fold(standing, |claim, (&request, &revision)| claim.with(Claim { revision, request }))
+    }
+
+    /// Each due instance that has a request to serve, with its claim. The oldest comes first.
+    pub(super) fn open_requests(&mut self) -> Vec<(Key, Claim)> {
+        let mut due: Vec<Key> = self.audiences.by_key.keys().copied().filter(|&key| self.state(key).is_due()).collect();
+        due.sort_unstable();
+        let mut open: Vec<_> = due.into_iter().map(|key| (key, self.claim_of_audience(key))).collect();
+        open.retain(|(_, claim)| claim.is_subscribed());
+        open.sort_by_key(|(_, claim)| claim.request);
+        open
+    }
+
+    /// Tells the subscribers of an instance, if it has any, to look at it after this turn.
+    pub(super) fn notice(&mut self, key: Key) {
+        if self.audiences.by_key.contains_key(&key) {
+            self.pending.effects.noticed.push(key);
+        }
+    }
+
+    pub(super) fn notice_all(&mut self, track: TrackId, span: Period) {
+        let within = |key: &&Key| key.track == track && span.overlaps(Period::instant(key.start));
+        self.pending.effects.noticed.extend(self.audiences.by_key.keys().filter(within));
+    }
+
+    fn submit(&mut self, key: Key, claim: Claim) {
+        if self.raise(key, claim) {
+            self.press(vec![key]);
+        }
+    }
+
+    /// The open request of the watches of a due instance, if it has any.
+    fn standing_request(&mut self, key: Key) -> Claim {
+        let Some(&Audience { watches: 1.., standing, .. }) = self.audiences.by_key.get(&key) else {
+            return Claim::default();
+        };
+        // One from before the instance became due has been served, or was given up.
+        if standing.is_held() && standing.revision >= self.tracks[key].lacks {
+            return standing;
+        }
+        let claim = Claim { revision: self.revision(), request: self.new_request() };
+        self.audiences.by_key.entry(key).or_default().standing = claim;
+        claim
+    }
+
+    /// `leave` returns the revision of the request that it has closed.
+    fn leave(&mut self, key: Key, leave: impl FnOnce(&mut Audience) -> Option<Revision>) {
+        let Some(audience) = self.audiences.by_key.get_mut(&key) else { return };
+        let closed = leave(audience);
+        if audience.waits.is_empty() && audience.watches == 0 {
+            self.audiences.by_key.remove(&key);
+        }
+        if closed.is_some_and(|revision| !self.includes(key, revision)) {
+            self.relabel_soon();
+        }
+    }
+}

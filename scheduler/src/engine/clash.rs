@@ -1,0 +1,69 @@
+//! No torn reads: unless a parent is `atomic`, it never runs at the same time as an instance that reads it.
+
+use watchpot_model::Period;
+
+use super::{
+    Connection, Engine, Instance, Key, State, Target,
+    instance::{Blocker, Marks, Stage},
+};
+
+impl Engine {
+    /// Whether an instance must let another end first. If so, it watches that one.
+    pub(super) fn stands_aside(&mut self, key: Key, resume: Option<Blocker>) -> bool {
+        let from = resume.map_or(0, |blocker| blocker.index as usize);
+        let clash = match self.tracks[key].stage {
+            Stage::Held => self.holding_child(key, from).map(|child| (Stage::Held, child)),
+            Stage::Poised => self.running_parent(key, from).map(|parent| (Stage::Poised, parent)),
+            Stage::Behind | Stage::Able => (self.holding_child(key, 0).map(|child| (Stage::Held, child)))
+                .or_else(|| self.running_parent(key, 0).map(|parent| (Stage::Poised, parent))),
+        };
+        let Some((stage, blocker)) = clash else { return false };
+        (self.tracks[key].state, self.tracks[key].stage) = (State::Waiting, stage);
+        self.enqueue(key);
+        self.watch(key, blocker);
+        true
+    }
+
+    /// A requested child that could take a slot now. It goes first, or a busy parent would starve it.
+    pub(super) fn child_to_go_first(&self, key: Key) -> Option<(Key, Connection)> {
+        let is_ready = |child: &Instance| child.state == State::Ready && child.claim.is_held();
+        let readers = self.can_tear(key).then(|| self.readers(key, 0))?;
+        let mut ready = readers.map(|(_, child, _)| child).filter(|&child| is_ready(&self.tracks[child]));
+        ready.find_map(|child| {
+            Some((child, self.runner_for(child.track).filter(|_| self.may_start_another(child.track))?))
+        })
+    }
+
+    fn can_tear(&self, key: Key) -> bool {
+        self.tracks[key].marks.contains(Marks::READ) && !self.task(key.track).atomic
+    }
+
+    fn running_parent(&self, key: Key, from: usize) -> Option<Blocker> {
+        // Parents that include every change have no reason to run.
+        let (wanted, period) =
+            (Some(self.wanted_revision(key)).filter(|&wanted| wanted < self.revision())?, self.period(key));
+        self.edges(key.track).iter().enumerate().skip(from).find_map(|(index, edge)| {
+            let Target { track, span } = self.needed(key.track, period, edge, wanted);
+            let parent = Some(&self.tracks[track]).filter(|parent| parent.running > 0 && !self.task(track).atomic)?;
+            let running = parent.instances.within(span).find(|parent| parent.state == State::Running)?;
+            Some(Blocker { index: index as u32, track, rest: running.period })
+        })
+    }
+
+    /// A child that is reading the instance, or is requested and waits only for other parents to end.
+    fn holding_child(&self, key: Key, from: usize) -> Option<Blocker> {
+        let holds =
+            |child: &Instance| child.state == State::Running || (child.stage == Stage::Poised && child.claim.is_held());
+        let readers = self.can_tear(key).then(|| self.readers(key, from))?.map(|(index, child, _)| (index, child));
+        // A child with no schedule may be reading a period that is no longer the latest.
+        let children = key.is_period().then(|| self.children(key.track, from)).into_iter().flatten();
+        let lagging = children.map(|(index, child, _)| (index, Key::unscheduled(child))).filter(|&(_, child)| {
+            self.tracks
+                .instance(child)
+                .and_then(Instance::running_attempt)
+                .is_some_and(|attempt| attempt.lacks <= self.revision())
+        });
+        let (index, child) = readers.filter(|&(_, child)| holds(&self.tracks[child])).chain(lagging).next()?;
+        Some(Blocker { index: index as u32, track: child.track, rest: Period::instant(child.start) })
+    }
+}

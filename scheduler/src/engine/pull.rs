@@ -1,0 +1,52 @@
+//! A waiting instance asks for the idle parents that no slot will make due. Their own parents follow in turn.
+
+use watchpot_model::{CatchUp, Edge, Period, limits};
+
+use super::{Engine, Key, State, Target, instance::Marks};
+
+impl Engine {
+    pub(super) fn need_idle_parents(&mut self, child: Key) {
+        let (period, marks) = (self.tracks[child].period, self.tracks[child].marks & Marks::REACHES_BACK);
+        for index in 0..self.edges(child.track).len() {
+            let edge = self.edges(child.track)[index];
+            let parent = self.parent(child.track, &edge);
+            if self.tracks[parent].is_scheduled() {
+                if self.pulls(child, &edge) {
+                    self.need_missing(self.needed(child.track, period, &edge, self.wanted_revision(child)), marks);
+                }
+            } else if self.state(Key::unscheduled(parent)) == State::Idle && self.pulls(child, &edge) {
+                self.make_due(parent, Period::UNSCHEDULED, marks);
+            }
+        }
+    }
+
+    /// Whether `child` makes its parent on `edge` due, should that be idle.
+    pub(super) fn pulls(&self, child: Key, edge: &Edge) -> bool {
+        let parent = self.parent(child.track, edge);
+        let (by_change, is_manual) = (self.tracks[child].marks.contains(Marks::REACHES_BACK), self.is_manual(parent));
+        if self.tracks[parent].is_scheduled() {
+            // A schedule never reaches back before a parent's first slot, but a scenario has no slots.
+            !is_manual && !edge.is_lagged() && (by_change || !parent.is_base())
+        } else {
+            !is_manual || (child.is_period() && !by_change)
+        }
+    }
+
+    /// The rest of a very long stretch is asked for when the child has got that far.
+    fn need_missing(&mut self, Target { track, span }: Target, marks: Marks) {
+        let own = &self.tracks[track];
+        let (Some(timeline), Some(lifetime)) = (own.timeline(), own.lifetime) else { return };
+        let past = Period { end: span.end.min(self.horizon(track)), ..span }.intersection(lifetime);
+        let (mut missing, mut skipped): (Vec<Period>, _) = (own.missing(past).collect(), Vec::new());
+        if self.task(track).catch_up == CatchUp::Latest
+            && let Some(last) = missing.last_mut()
+        {
+            let newest = timeline.calendar.ending(last.end);
+            last.end = newest.start;
+            skipped = std::mem::replace(&mut missing, vec![newest]);
+        }
+        let due: Vec<Period> = missing.into_iter().flat_map(|span| own.periods(span)).take(limits::CATCH_UP).collect();
+        skipped.into_iter().filter(|span| !span.is_empty()).for_each(|span| self.skip(track, span));
+        due.into_iter().for_each(|period| self.make_due(track, period, marks));
+    }
+}

@@ -1,0 +1,156 @@
+//! An instance finishes, has a result that is stale already, or goes idle.
+
+use watchpot_model::Period;
+
+use super::{
+    Attempt, Engine, Key, Record, Revision, State, TrackId, attempt::Afterwards, instance::Marks, track::Recent,
+};
+
+/// What lasts only while an instance is due.
+const WHILE_DUE: Marks = Marks::FIRED.union(Marks::REPEATING).union(Marks::REACHES_BACK).union(Marks::FAVOURED);
+
+impl Engine {
+    /// Puts an instance in a final state that no attempt of its own brought about.
+    pub(super) fn finish(&mut self, key: Key, state: State) {
+        self.warn_readers(key, None);
+        self.pass_verdict(key, state, Revision::NONE);
+    }
+
+    /// Gives an instance that isn't running a verdict. If that `lacks` a change, the instance stays due.
+    pub(super) fn pass_verdict(&mut self, key: Key, verdict: State, lacks: Revision) {
+        let instance = self.edit(key);
+        let was_fired = instance.marks.contains(Marks::FIRED);
+        (instance.verdict, instance.lacks) = (verdict, lacks);
+        instance.marks = (instance.marks | Marks::READ) - Marks::FIRED - Marks::FAVOURED;
+        if lacks == Revision::NONE {
+            self.leave_line(key, verdict);
+        } else {
+            instance.marks |= Marks::REPEATING;
+            instance.ticket = 0;
+            self.keep_due(key);
+        }
+        self.announce(key);
+        if was_fired {
+            // It may take the place of the period that they are watching.
+            let children = self.children(key.track, 0).map(|(_, child, _)| Key::unscheduled(child));
+            let blocked = |&child: &Key| {
+                self.tracks.instance(child).is_some_and(|child| child.blocker.is_some_and(|on| on.track == key.track))
+            };
+            children.filter(blocked).collect::<Vec<_>>().into_iter().for_each(|child| self.wait_afresh(child));
+        }
+        // A failure stays in memory, where a `run` finds the number of its last attempt.
+        if key.is_period() && self.tracks[key].state.is_done() {
+            self.let_go(key);
+        }
+    }
+
+    /// Returns an instance to idle, at once or when its attempt has ended.
+    pub(super) fn make_idle(&mut self, key: Key) {
+        self.date_results(key);
+        if self.tracks[key].state == State::Running {
+            return self.after_attempt(key, Afterwards::GoIdle);
+        }
+        (self.tracks[key].verdict, self.tracks[key].lacks) = (State::Idle, Revision::NONE);
+        self.leave_line(key, State::Idle);
+        self.announce(key);
+        // Readers that had found it done are not watching it, and must ask for it again.
+        let readers = self.readers(key, 0).map(|(_, reader, _)| reader);
+        for reader in readers.filter(|&reader| self.tracks[reader].is_parked_or_ready()).collect::<Vec<_>>() {
+            self.wait_afresh(reader);
+        }
+    }
+
+    /// Notes that what an instance has made, or is making, lacks the current revision.
+    pub(super) fn date_results(&mut self, key: Key) {
+        let revision = self.revision();
+        let instance = self.edit(key);
+        for attempt in instance.attempt.iter_mut().chain(&mut instance.earlier_success) {
+            attempt.lacks = attempt.lacks.min(revision);
+        }
+    }
+
+    /// Records periods that are neither due nor finished as skipped.
+    pub(super) fn skip(&mut self, track: TrackId, span: Period) {
+        self.set_finished(track, span, State::Skipped);
+        self.wake_watchers(track, span);
+        self.clear_obstacles(track, span);
+        self.notice_all(track, span);
+    }
+
+    /// Makes the ranges of a period's track agree with its instance.
+    pub(super) fn update_range(&mut self, key: Key) {
+        let Some(period) = self.tracks[key].period.scheduled() else { return };
+        let instance = &self.tracks[key];
+        let state =
+            if instance.state.is_due() && instance.verdict != State::Idle { State::Waiting } else { instance.verdict };
+        if self.tracks[key.track].finished.pieces(period).any(|piece| piece.state != state) {
+            self.set_finished(key.track, period, state);
+        }
+    }
+
+    /// Has an instance in memory, to be changed. A period that had left gets its verdict from the ranges.
+    pub(super) fn bring_in(&mut self, id: TrackId, period: Period) -> Key {
+        let (key, is_source) = (Key::new(id, period), self.task(id).is_source());
+        let track = &mut self.tracks[id];
+        if track.instances.get(key.start).is_none() {
+            let state = track.finished.at(key.start).map_or(State::Idle, |range| range.state);
+            let instance = track.instances.get_or_idle(period);
+            (instance.state, instance.verdict) = (state, state);
+            instance.marks.set(Marks::READ, state != State::Idle);
+            // A scenario drops its ranges while it shares a task, so any of its periods may have had attempts.
+            instance
+                .marks
+                .set(Marks::FORGOTTEN, key.is_period() && !is_source && (state != State::Idle || !id.is_base()));
+            instance.marks.set(Marks::MUST_RUN, state != State::Succeeded);
+        }
+        key
+    }
+
+    /// Hands over the past attempts, oldest first, of an instance that [`Effects::recalls`](super::Effects) named.
+    pub fn recall(&mut self, key: Key, mut attempts: Vec<Attempt>) {
+        if !self.tracks.instance(key).is_some_and(|instance| instance.marks.contains(Marks::FORGOTTEN)) {
+            return;
+        }
+        let revision = self.revision();
+        let instance = self.edit(key);
+        attempts.iter_mut().for_each(|attempt| attempt.lacks = attempt.lacks.min(instance.lacks).min(revision));
+        instance.attempt = attempts.pop().map(Box::new);
+        if instance.success().is_none() {
+            instance.earlier_success = attempts.into_iter().rfind(Attempt::has_succeeded).map(Box::new);
+        }
+        instance.marks -= Marks::FORGOTTEN;
+        self.woken.push_back(key);
+    }
+
+    fn leave_line(&mut self, key: Key, state: State) {
+        self.move_to(key, state);
+        let instance = self.edit(key);
+        instance.marks -= WHILE_DUE;
+        (instance.ticket, instance.swept) = (0, 0);
+        if state != State::Succeeded {
+            self.end_sweep();
+        }
+    }
+
+    /// Tells all that depends on an instance's verdict of a new one.
+    fn announce(&mut self, key: Key) {
+        self.update_range(key);
+        self.wake_watchers(key.track, self.tracks[key].period);
+        self.review_claim(key);
+    }
+
+    /// Leaves a period that is done to the ranges and the store.
+    fn let_go(&mut self, key: Key) {
+        let track = &mut self.tracks[key.track];
+        let Some(attempt) = track.instances.remove_period(key.start).and_then(|instance| instance.attempt) else {
+            return;
+        };
+        let newest = track.recent.as_ref().map(|recent| recent.start);
+        if let Some(outputs) = attempt.outputs()
+            && (newest == Some(key.start) || (!outputs.is_empty() && newest < Some(key.start)))
+        {
+            track.recent = Some(Box::new(Recent { start: key.start, outputs: outputs.clone() }));
+        }
+        self.record(Record::Attempt(key, attempt));
+    }
+}

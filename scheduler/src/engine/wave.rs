@@ -1,0 +1,218 @@
+//! A change spreads down the graph. The wave is worked out before anything moves, so that a refusal changes nothing.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use foldhash::HashSet;
+use watchpot_model::Period;
+
+use super::{Engine, Instance, Key, Revision, State, Target, TooMany, TrackId, instance::Marks};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    Edit,
+    /// What it names runs, even if it is `manual` or would start with the same inputs.
+    Rerun,
+    /// A new period. It asks for no missing history.
+    Slot,
+}
+
+/// The instances that a change reaches, one period in each target.
+#[derive(Default)]
+pub struct Wave {
+    named: Vec<Target>,
+    stale: Vec<Target>,
+    /// Those that are `manual`, and what is below them.
+    outdated: Vec<Target>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Changed {
+    pub revision: Revision,
+    pub made_due: usize,
+    pub made_idle: usize,
+}
+
+/// A walk down the graph that meets each instance once, nearest first.
+pub struct Descent<'a> {
+    engine: &'a Engine,
+    seen: HashSet<Key>,
+    /// Periods in a row whose readers have yet to be met.
+    queue: VecDeque<Target>,
+    room: usize,
+}
+
+impl<'a> Descent<'a> {
+    pub fn new(engine: &'a Engine, room: usize) -> Descent<'a> {
+        Descent { engine, seen: HashSet::default(), queue: VecDeque::new(), room }
+    }
+
+    /// Calls `goes_on` with each instance of `targets`, and with the readers of those for which it says so.
+    pub fn run(mut self, targets: &[Target], mut goes_on: impl FnMut(Target) -> bool) -> Result<(), TooMany> {
+        let engine = self.engine;
+        for &Target { track, span } in targets {
+            engine.tracks[track].periods(span).try_for_each(|period| self.meet(track, period, &mut goes_on))?;
+        }
+        while let Some(parent) = self.queue.pop_front() {
+            for (_, child, edge) in engine.children(parent.track, 0) {
+                let is_closed = |period: &Period| {
+                    parent.span == Period::UNSCHEDULED
+                        && period.scheduled().is_some()
+                        && engine.tracks[Key::new(child, *period)].is_closed_to_unscheduled_parents()
+                };
+                let mut readers = engine.readers_on(parent, child, edge).filter(|period| !is_closed(period));
+                readers.try_for_each(|period| self.meet(child, period, &mut goes_on))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn meet(
+        &mut self,
+        track: TrackId,
+        period: Period,
+        goes_on: &mut impl FnMut(Target) -> bool,
+    ) -> Result<(), TooMany> {
+        if self.seen.insert(Key::new(track, period)) && goes_on(Target { track, span: period }) {
+            match self.queue.back_mut().filter(|last| last.track == track && last.span.end == period.start) {
+                Some(last) => last.span.end = period.end,
+                None => self.queue.push_back(Target { track, span: period }),
+            }
+        }
+        if self.seen.len() > self.room { Err(TooMany) } else { Ok(()) }
+    }
+}
+
+impl Engine {
+    /// What a change to `targets` reaches, up to `room` instances.
+    pub(super) fn wave(&self, targets: &[Target], cause: Cause, room: usize) -> Result<Wave, TooMany> {
+        let (mut wave, mut manual) = (Wave::default(), Vec::new());
+        let named: HashSet<Key> = match cause {
+            Cause::Rerun => targets.iter().flat_map(|&target| self.instances(target)).take(room).collect(),
+            _ => HashSet::default(),
+        };
+        Descent::new(self, room).run(targets, |target| {
+            let (key, is_manual) = (target.key(), self.is_manual(target.track));
+            let instance = self.tracks.instance(key);
+            if named.contains(&key) {
+                wave.named.push(target);
+            } else if is_manual && !instance.is_some_and(|instance| instance.has_a_run_ahead()) {
+                manual.push(target);
+                return false;
+            } else {
+                wave.stale.push(target);
+            }
+            is_manual || !instance.is_some_and(|instance| instance.state.is_due() && instance.swept == self.sweep)
+        })?;
+        wave.outdated = self.idle_below(&manual, room)?;
+        if !wave.outdated.is_empty() {
+            let outdated: HashSet<Key> = wave.outdated.iter().map(|target| target.key()).collect();
+            wave.stale.retain(|target| !outdated.contains(&target.key()) || self.state(target.key()).is_due());
+        }
+        Ok(wave)
+    }
+
+    /// Carries out a wave, as the current revision.
+    pub(super) fn spread(&mut self, Wave { named, stale, outdated }: Wave, cause: Cause) -> Changed {
+        let mut changed = Changed { revision: self.revision(), ..Changed::default() };
+        let reaches_back = if cause == Cause::Slot { Marks::empty() } else { Marks::REACHES_BACK };
+        for target in named {
+            changed.made_due += usize::from(self.make_stale(target, Marks::MUST_RUN | reaches_back));
+        }
+        for target in outdated {
+            changed.made_idle += usize::from(self.outdate_one(target));
+        }
+        for target in stale {
+            changed.made_due += usize::from(self.make_stale(target, reaches_back));
+        }
+        changed
+    }
+
+    /// Takes away the result of each of these instances, and of what depends on it.
+    /// What is due stays due, and asks for its parents again. Returns whether any had a result to lose.
+    pub(super) fn outdate(&mut self, targets: &[Target]) -> bool {
+        let mut reached = self.idle_below(targets, usize::MAX).expect("there is room for all");
+        reached.retain(|target| self.state(target.key()) != State::Idle);
+        if !reached.is_empty() {
+            self.next_revision();
+        }
+        reached.iter().for_each(|&target| _ = self.outdate_one(target));
+        !reached.is_empty()
+    }
+
+    /// A child that has no schedule, and accepted the failure of one of these tracks, is out of date now that it is
+    /// being tried again. Returns whether there was any.
+    pub(super) fn outdate_children(&mut self, retried: BTreeSet<TrackId>) -> bool {
+        let children: BTreeSet<TrackId> =
+            retried.into_iter().flat_map(|parent| self.children(parent, 0)).map(|(_, child, _)| child).collect();
+        let is_outdated = |&child: &TrackId| {
+            let key = Key::unscheduled(child);
+            let has_read = |instance: &Instance| {
+                instance.state != State::Idle && !instance.state.is_failure() && !instance.has_a_run_ahead()
+            };
+            self.tracks.instance(key).is_some_and(has_read) && self.first_unmet(key, self.revision(), None).is_some()
+        };
+        self.outdate(&children.into_iter().filter(is_outdated).map(Target::unscheduled).collect::<Vec<_>>())
+    }
+
+    /// From now on something may be idle, failed or cancelled below an instance that a change has gone through.
+    pub(super) fn end_sweep(&mut self) {
+        self.sweep = self.sweep.checked_add(1).unwrap_or(1);
+    }
+
+    pub(super) fn is_manual(&self, track: TrackId) -> bool {
+        self.task(track).manual && !self.task(track).is_source()
+    }
+
+    /// `targets`, and what goes idle with them. A period that is due is left to ask for its parents again.
+    fn idle_below(&self, targets: &[Target], room: usize) -> Result<Vec<Target>, TooMany> {
+        let mut found = Vec::new();
+        Descent::new(self, room).run(targets, |target| {
+            let key = target.key();
+            let is_reached = !key.is_period() || !self.state(key).is_due() || self.is_manual(key.track);
+            found.extend(is_reached.then_some(target));
+            is_reached
+        })?;
+        Ok(found)
+    }
+
+    /// Returns whether it was not due before.
+    fn make_stale(&mut self, Target { track, span }: Target, marks: Marks) -> bool {
+        if !self.is_own(track) || self.task(track).is_source() {
+            return false;
+        }
+        let (key, revision, sweep) = (self.bring_in(track, span), self.revision(), self.sweep);
+        self.date_results(key);
+        let instance = &mut self.tracks[key];
+        let is_new = !instance.state.is_due();
+        if is_new {
+            instance.lacks = revision;
+        }
+        if is_new || marks.contains(Marks::MUST_RUN) {
+            instance.marks |= marks;
+        }
+        instance.marks -= Marks::REPEATING;
+        instance.swept = sweep;
+        self.keep_due(key);
+        is_new
+    }
+
+    /// Returns whether it has lost a result.
+    fn outdate_one(&mut self, Target { track, span }: Target) -> bool {
+        if !self.is_own(track) || self.state(Key::new(track, span)) == State::Idle {
+            return false;
+        }
+        let key = self.bring_in(track, span);
+        let (has_a_run_ahead, is_running) =
+            (self.tracks[key].has_a_run_ahead(), self.tracks[key].state == State::Running);
+        if is_running {
+            // What was its parent may run again while it reads.
+            self.edit(key).marks |= Marks::MUST_RUN;
+        }
+        match (has_a_run_ahead, is_running) {
+            (false, _) => self.make_idle(key),
+            (true, false) => self.wait_afresh(key),
+            (true, true) => self.date_results(key),
+        }
+        !has_a_run_ahead
+    }
+}
