@@ -37,6 +37,10 @@ pub fn postgres_database() -> String {
     format!("{}/{name}", server.rsplit_once('/').expect("the URL names a database").0)
 }
 
+pub fn redis_url() -> String {
+    env::var("WATCHPOT_TEST_REDIS").expect("this needs Redis: run it with scripts/with-servers")
+}
+
 pub fn psql(url: &str, sql: &str) -> String {
     Finished::of(Command::new("psql").args(["--no-psqlrc", "--tuples-only", "--no-align", url, "--command", sql]))
         .success()

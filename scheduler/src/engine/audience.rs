@@ -1,15 +1,20 @@
 //! Who is waiting for, or watching, each instance. None of this is stored: subscribers come back to a new leader.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use watchpot_model::{Period, Reach};
 
 use super::{Engine, Key, RequestId, Revision, TrackId, claim::Claim};
 
+/// This many requests for later revisions, behind one whose turn has come, are a convoy.
+const CONVOY: usize = 3;
+
 #[derive(Default)]
 pub struct Audiences {
     by_key: HashMap<Key, Audience>,
+    /// The targets of the waits for which nothing has been dispatched yet.
+    queued: BTreeSet<(RequestId, Key)>,
     last_request: RequestId,
 }
 
@@ -32,11 +37,13 @@ impl Engine {
     pub fn wait_for(&mut self, key: Key, request: RequestId, revision: Revision) {
         self.audiences.by_key.entry(key).or_default().waits.insert(request, revision);
         if self.state(key).is_due() && !self.includes(key, revision) {
+            self.audiences.queued.insert((request, key));
             self.submit(key, Claim { revision, request });
         }
     }
 
     pub fn stop_waiting(&mut self, key: Key, request: RequestId) {
+        self.audiences.queued.remove(&(request, key));
         self.leave(key, |audience| audience.waits.remove(&request));
     }
 
@@ -60,6 +67,25 @@ impl Engine {
     pub fn includes(&self, key: Key, revision: Revision) -> bool {
         self.tracks.instance(key).is_some_and(|instance| instance.offers(revision, Reach::default()))
             || self.state(key).is_done()
+    }
+
+    /// Call this before dispatching for a request. Returns whether it has changed what the request needs.
+    ///
+    /// Served one by one, each of a convoy would rerun the same chain for one more change, and fall ever further
+    /// behind. So when the turn of the first comes, they all ask for the current revision, and share one pass.
+    pub(super) fn begin_request(&mut self, request: RequestId) -> bool {
+        let (all, current) = ((request, Key::FIRST)..(RequestId(request.0 + 1), Key::FIRST), self.revision());
+        let mut lifted = Vec::new();
+        for (_, key) in self.audiences.queued.extract_if(all, |_| true) {
+            let Some(Audience { waits, .. }) = self.audiences.by_key.get_mut(&key) else { continue };
+            let revision = waits[&request];
+            if waits.values().rev().take(CONVOY).filter(|&&other| other > revision).count() == CONVOY {
+                waits.values_mut().for_each(|wanted| *wanted = current);
+                lifted.push((key, Claim { revision, request }));
+            }
+        }
+        lifted.iter().for_each(|&(key, claim)| self.lift(key, claim));
+        !lifted.is_empty()
     }
 
     pub(super) fn has_audience(&self) -> bool {

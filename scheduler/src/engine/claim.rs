@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use watchpot_model::{Edge, Time};
 
-use super::{Engine, Instance, Key, RequestId, Revision, State, instance::Stage};
+use super::{Engine, Instance, Key, RequestId, Revision, State, Target, instance::Stage};
 
 /// Relabelling takes about 0.1 µs an instance, and waits 200 times as long, so that it delays few dispatches.
 const DELAY_PER_LABEL: Duration = Duration::from_micros(20);
@@ -103,6 +103,27 @@ impl Engine {
     /// Passes the claims of these instances on to all the ancestors that they need.
     pub(super) fn press(&mut self, stack: Vec<Key>) {
         self.label_ancestors(stack).into_iter().for_each(|ready| self.enqueue(ready));
+    }
+
+    /// Has a request, which put `claim` on `target`, ask for the current revision instead.
+    pub(super) fn lift(&mut self, target: Key, claim: Claim) {
+        let (mut stack, mut lifted, current) = (vec![target], Vec::new(), self.revision());
+        while let Some(key) = stack.pop() {
+            let Some(instance) = self
+                .tracks
+                .instance_mut(key)
+                .filter(|instance| instance.claim.request == claim.request && instance.claim.revision < current)
+            else {
+                continue;
+            };
+            instance.claim.revision = current;
+            lifted.push(key);
+            for edge in self.edges(key.track) {
+                let Target { track, span } = self.needed(key.track, self.period(key), edge, claim.revision);
+                stack.extend(self.tracks[track].due_in(span).map(|period| Key::new(track, period)));
+            }
+        }
+        self.press(lifted);
     }
 
     pub(super) fn relabel_soon(&mut self) {

@@ -5,8 +5,8 @@ use std::ops::Bound;
 use watchpot_model::{CatchUp, Period, Task};
 
 use super::{
-    Attempt, AttemptId, Connection, Engine, Key, Order, Record, Revision, State, Timer, TrackId, attempt::Afterwards,
-    claim::Claim, instance::Marks, queue::Lines,
+    Attempt, AttemptId, Connection, Engine, Key, Order, Record, RequestId, Revision, State, Timer, TrackId,
+    attempt::Afterwards, claim::Claim, instance::Marks, queue::Lines,
 };
 
 /// Every tenth dispatch is the guard's.
@@ -27,6 +27,8 @@ impl Engine {
             let is_ordinary = !rank.is_core_link.0 && !rank.is_favoured.0;
             if is_ordinary && self.guard.ordinary_starts >= STARTS_BETWEEN_PICKS {
                 self.favour_stalest();
+            } else if rank.request != RequestId::NONE && self.begin_request(rank.request) {
+                return true;
             } else {
                 self.try_to_start(self.next_ready(track).expect("a track in line has a ready instance"), runner);
             }

@@ -20,7 +20,7 @@ use super::{
 pub struct Rank {
     pub is_core_link: Reverse<bool>,
     pub is_favoured: Reverse<bool>,
-    request: RequestId,
+    pub request: RequestId,
     warmth: Warmth,
     priority: Reverse<i32>,
     ticket: u64,

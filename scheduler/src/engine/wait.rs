@@ -100,6 +100,10 @@ impl Engine {
                 self.wait_afresh(key)
             };
         }
+        if resume.is_some() {
+            // It has been waiting for a parent, and so joins the end of the line.
+            self.tracks[key].ticket = 0;
+        }
         if stage == Stage::Behind && (!self.has_parents_for(key, lacks, resume.take()) || self.cut_off(key, lacks)) {
             return;
         }

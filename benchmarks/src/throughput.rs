@@ -1,19 +1,20 @@
-//! The benchmark of `docs/performance.md`. Each run has a new database and new processes, with default settings.
+//! Times graphs from their apply until their last task is done, through the gateway, with default settings.
 
 use std::time::{Duration, Instant};
 
-use clap::{Parser, ValueEnum};
+use clap::{Args, ValueEnum};
 use watchpot_integration_tests::{Process, Sandbox, postgres_database};
 use watchpot_proto::v1::{
     self, definition_service_client::DefinitionServiceClient, instance_service_client::InstanceServiceClient,
     task::Action,
 };
 
+use crate::name;
+
 const LAYER: usize = 100;
 
-/// Times graphs from their apply until their last task is done, through the gateway.
-#[derive(Parser)]
-struct Options {
+#[derive(Args)]
+pub struct Options {
     #[arg(long, value_delimiter = ',', default_value = "wide,layers,chain,shell")]
     workload: Vec<Workload>,
     #[arg(long, value_delimiter = ',', default_value = "sqlite,postgres,apart")]
@@ -47,7 +48,7 @@ enum Layout {
     Sqlite,
     /// `up` on Postgres
     Postgres,
-    /// Scheduler, registry, gateway and agent as four processes, on Postgres
+    /// Each service and the agent as a process of its own, on Postgres
     Apart,
 }
 
@@ -103,7 +104,13 @@ impl Layout {
             Layout::Postgres => vec![sandbox.up(&format!("--slots {slots} --database {}", postgres_database()))],
             Layout::Apart => {
                 let cluster = sandbox.cluster("");
-                vec![sandbox.agent(&format!("--slots {slots}")), cluster.gateway, cluster.registry, cluster.scheduler]
+                vec![
+                    sandbox.agent(&format!("--slots {slots}")),
+                    cluster.gateway,
+                    cluster.priority,
+                    cluster.registry,
+                    cluster.scheduler,
+                ]
             }
         }
     }
@@ -137,13 +144,7 @@ async fn measure(workload: Workload, layout: Layout, slots: u32, size: usize) ->
     Ok(times)
 }
 
-fn name(value: impl ValueEnum) -> String {
-    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
-}
-
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<(), tonic::Status> {
-    let options = Options::parse();
+pub async fn run(options: Options) -> anyhow::Result<()> {
     println!("`chain` is in milliseconds a hop, and the others are in tasks a second.\n");
     println!("| workload | tasks | layout | slots | with the apply | from `run` | slowest to fastest |");
     println!("|---|--:|---|--:|--:|--:|--:|");

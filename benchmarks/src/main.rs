@@ -1,0 +1,34 @@
+//! The benchmarks of `docs/performance.md`. Each run has a new database and new processes.
+
+mod interactive;
+mod throughput;
+mod waits;
+mod worker;
+
+use clap::{Parser, ValueEnum};
+
+#[derive(Parser)]
+enum Benchmark {
+    /// Times graphs from their apply until their last task is done, through the gateway
+    Throughput(throughput::Options),
+    /// Measures how long viewers wait for dashboards while others edit, under a simulated clock
+    Waits(waits::Options),
+    /// Repeats one run of `waits` against real services, with time sped up
+    Confirm(waits::live::Options),
+    /// Times changes, subscriptions and scenarios on a large graph, through the gateway
+    Interactive(interactive::Options),
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
+    match Benchmark::parse() {
+        Benchmark::Throughput(options) => throughput::run(options).await,
+        Benchmark::Waits(options) => waits::run(options),
+        Benchmark::Confirm(options) => waits::live::run(options).await,
+        Benchmark::Interactive(options) => interactive::run(options).await,
+    }
+}
+
+fn name(value: impl ValueEnum) -> String {
+    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+}
