@@ -3,10 +3,18 @@
 
 tools=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/target/tools
 
-have() { command -v "$1" >/dev/null; }
+have() {
+  case $1 in
+    # Debian's python3 can't make a virtualenv until python3-venv is installed.
+    python3) python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ;;
+    *) command -v "$1" >/dev/null ;;
+  esac
+}
 
 find_tools() {
   local folder
+  # This one goes first, as it may stand in for a python3 that is there but won't do.
+  if [ -d "$tools/python/bin" ] && ! have python3; then PATH=$tools/python/bin:$PATH; fi
   # Debian keeps Postgres's server programs off the PATH.
   for folder in "$tools"/*/bin /usr/lib/postgresql/*/bin; do
     if [ -d "$folder" ] && [[ :$PATH: != *:$folder:* ]]; then PATH=$PATH:$folder; fi
@@ -49,6 +57,7 @@ need() {
       grpcurl) install_tool grpcurl grpcurl grpcurl - github.com/fullstorydev/grpcurl/cmd/grpcurl ;;
       buf) install_tool buf buf buf - github.com/bufbuild/buf/cmd/buf ;;
       shellcheck) install_tool shellcheck shellcheck shellcheck shellcheck - ;;
+      python3) install_tool python3 python python python3-venv - ;;
     esac
     find_tools
   done
