@@ -6,6 +6,7 @@ mod example;
 mod grpcurl;
 mod logs;
 mod offline;
+mod planning;
 mod processes;
 mod real_graphs;
 mod task_environment;
