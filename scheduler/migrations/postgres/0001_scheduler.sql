@@ -36,6 +36,14 @@ CREATE TABLE counters (
     PRIMARY KEY (namespace, one)
 );
 
+CREATE TABLE ledgers (
+    namespace text COLLATE "C",
+    one       bigint,
+    value     bytea NOT NULL,
+    PRIMARY KEY (namespace, one)
+);
+ALTER TABLE ledgers ALTER value SET STORAGE EXTERNAL;
+
 CREATE TABLE scenarios (
     namespace text COLLATE "C",
     scenario  bigint,

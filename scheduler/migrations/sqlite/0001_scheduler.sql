@@ -7,6 +7,8 @@ CREATE TABLE versions (namespace TEXT, version INTEGER, value BLOB NOT NULL, PRI
 
 CREATE TABLE counters (namespace TEXT, one INTEGER, value BLOB NOT NULL, PRIMARY KEY (namespace, one)) STRICT, WITHOUT ROWID;
 
+CREATE TABLE ledgers (namespace TEXT, one INTEGER, value BLOB NOT NULL, PRIMARY KEY (namespace, one)) STRICT;
+
 CREATE TABLE scenarios (namespace TEXT, scenario INTEGER, value BLOB NOT NULL, PRIMARY KEY (namespace, scenario)) STRICT, WITHOUT ROWID;
 
 CREATE TABLE overrides (

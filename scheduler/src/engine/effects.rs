@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use watchpot_model::{Graph, Period};
 
 use super::{
-    Attempt, AttemptId, Connection, Engine, Instance, Key, Overrides, Range, Revision, ScenarioId, State, TaskId,
-    Timeline, TrackId,
+    Attempt, AttemptId, Connection, Engine, Instance, Key, Ledger, Overrides, Range, Revision, ScenarioId, State,
+    TaskId, Timeline, TrackId, instance::Saved,
 };
 
 #[derive(Default)]
@@ -39,7 +39,9 @@ pub enum Record {
     Overrides(TrackId, Option<Overrides>),
     Timeline(TaskId, Option<Timeline>),
     Range(Key, Option<Range>),
-    Instance(Key, Option<Instance>),
+    /// With the revision at which it was written.
+    Instance(Key, Option<(Revision, Instance)>),
+    Ledger(Ledger),
     /// An attempt that has left memory: a later one replaced it, or its period succeeded.
     Attempt(Key, Box<Attempt>),
 }
@@ -80,6 +82,7 @@ pub struct Pending {
     pub instances: Vec<Key>,
     pub ranges: Vec<Key>,
     pub counters: bool,
+    pub ledger: bool,
     pub moved: Moved,
 }
 
@@ -100,7 +103,7 @@ impl Engine {
     /// An instance, for a change that must be stored.
     pub(super) fn edit(&mut self, key: Key) -> &mut Instance {
         let instance = &mut self.tracks[key];
-        if !mem::replace(&mut instance.dirty, true) {
+        if mem::replace(&mut instance.saved, Saved::No) != Saved::No {
             self.pending.instances.push(key);
         }
         instance
@@ -111,24 +114,37 @@ impl Engine {
         self.tracks[track].finished.set(span, state, |start| self.pending.ranges.push(Key { track, start }));
     }
 
-    pub(super) fn take_effects(&mut self) -> Effects {
-        let instances = mem::take(&mut self.pending.instances);
-        instances.iter().for_each(|&key| self.notice(key));
-        let Pending { mut effects, mut ranges, counters, .. } = mem::take(&mut self.pending);
-        effects.records.extend(counters.then_some(Record::Counters(self.counters)));
-        for key in instances {
+    /// What has changed so far in this turn. After a large change, storing this early lets its caller be answered before
+    /// the engine has worked out what can start.
+    pub fn take_records(&mut self) -> Vec<Record> {
+        let mut records = mem::take(&mut self.pending.effects.records);
+        records.extend(mem::take(&mut self.pending.counters).then_some(Record::Counters(self.counters)));
+        records.extend(mem::take(&mut self.pending.ledger).then(|| self.ledger_record()));
+        for key in mem::take(&mut self.pending.instances) {
+            self.notice(key);
             let instance = self.tracks.instance_mut(key).map(|instance| {
-                instance.dirty = false;
-                instance.clone()
+                instance.saved = Saved::Yes;
+                (self.counters.revision, instance.clone())
             });
-            effects.records.push(Record::Instance(key, instance));
+            records.push(Record::Instance(key, instance));
         }
+        let mut ranges = mem::take(&mut self.pending.ranges);
         ranges.sort_unstable();
         ranges.dedup();
         for key in ranges {
             let range = self.tracks.get(key.track).and_then(|track| track.finished.at(key.start));
-            effects.records.push(Record::Range(key, range.filter(|range| range.span.start == key.start)));
+            records.push(Record::Range(key, range.filter(|range| range.span.start == key.start)));
         }
-        effects
+        records
+    }
+
+    /// Whether this turn has had a change so large that [`Engine::decide`] will take a while.
+    pub fn has_large_change(&self) -> bool {
+        self.pending.ledger
+    }
+
+    pub(super) fn take_effects(&mut self) -> Effects {
+        let records = self.take_records();
+        Effects { records, ..mem::take(&mut self.pending).effects }
     }
 }

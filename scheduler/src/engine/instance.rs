@@ -51,9 +51,8 @@ pub struct Instance {
     /// The [`Engine::sweep`](super::Engine) in which a change last went through it, and made all below it due.
     #[serde(skip)]
     pub(super) swept: u32,
-    /// Changed in this turn.
     #[serde(skip)]
-    pub(super) dirty: bool,
+    pub(super) saved: Saved,
 }
 
 const _: () = assert!(size_of::<Instance>() <= 128, "a million of these wait at once");
@@ -77,6 +76,17 @@ bitflags::bitflags! {
         /// The guard against starvation has picked it.
         const FAVOURED = 1 << 6;
     }
+}
+
+/// Whether the store has an instance as it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Saved {
+    #[default]
+    Yes,
+    /// Its row is from before it went stale, which the ledger tells of.
+    InLedger,
+    /// It has changed in this turn.
+    No,
 }
 
 /// How far a due instance has got on its way to a slot.
@@ -140,13 +150,24 @@ impl Instance {
             claim: Claim::default(),
             ticket: 0,
             swept: 0,
-            dirty: false,
+            saved: Saved::Yes,
         }
     }
 
     /// Whether a child with `reach` can do with its verdict, if all changes up to `revision` must be in it.
     pub(super) fn offers(&self, revision: Revision, reach: Reach) -> bool {
         self.lacks > revision && self.verdict.satisfies(reach)
+    }
+
+    /// Notes that what it has made, or is making, lacks `revision`.
+    pub(super) fn date_results(&mut self, revision: Revision) {
+        for attempt in self.attempt.iter_mut().chain(&mut self.earlier_success) {
+            attempt.lacks = attempt.lacks.min(revision);
+        }
+    }
+
+    pub(super) fn refill_retries(&mut self) {
+        (self.failures, self.losses, self.retry_at) = (0, 0, Time::default());
     }
 
     /// The attempt that made its last result.

@@ -32,6 +32,7 @@ mod fleet;
 mod ids;
 mod inputs;
 mod instance;
+mod ledger;
 mod need;
 mod obstacle;
 mod overrides;
@@ -69,6 +70,7 @@ use foldhash::HashMap;
 pub use ids::{AttemptId, Key, RequestId, Revision, ScenarioId, TaskId, TrackId};
 pub use inputs::Input;
 pub use instance::{Instance, State};
+pub use ledger::Ledger;
 pub use need::{Needed, TooMany};
 pub use overrides::{Overrides, TOUCH};
 pub use plan::Plan;
@@ -119,6 +121,7 @@ pub struct Engine {
     /// `base` is the first.
     scenarios: BTreeMap<ScenarioId, Scenario>,
     tracks: Tracks,
+    ledger: Ledger,
     fleet: Fleet,
     pending: Pending,
 

@@ -6,16 +6,18 @@ use super::{
     AttemptId, Clock, Engine, Key, Record, ScenarioId, Settings, State, Timer, TrackId,
     claim::Claim,
     instance::{Marks, Stage},
+    ledger::Entries,
     track::Recent,
 };
 
 impl Engine {
-    /// `records` holds the latest version, then the scenarios, then the last value of everything else.
+    /// `records` holds the latest version, the scenarios and the ledger, and then the last value of everything else.
     pub fn recover(settings: Settings, clock: Clock, records: impl IntoIterator<Item = Record>) -> Engine {
         let mut engine = Engine { settings, clock, ..Engine::default() };
         engine.add_scenario(ScenarioId::BASE, BASE_SCENARIO.into());
+        let mut stale = Entries::default();
         for record in records {
-            engine.restore(record);
+            engine.restore(record, &mut stale);
         }
         engine.adopt_definitions();
         for scenario in engine.scenarios.keys().copied().skip(1).collect::<Vec<_>>() {
@@ -23,11 +25,12 @@ impl Engine {
                 engine.own_track(TrackId { task, scenario }).role = role;
             }
         }
+        engine.restore_staleness(stale);
         engine.reindex();
         engine
     }
 
-    fn restore(&mut self, record: Record) {
+    fn restore(&mut self, record: Record, stale: &mut Entries) {
         match record {
             Record::Version(version) => self.version = version,
             Record::Counters(counters) => self.counters = counters,
@@ -44,7 +47,11 @@ impl Engine {
                 let newest = track.finished.all().last().unwrap_or(&range).span.end;
                 track.recent = Some(Box::new(Recent { start: newest.just_before(), outputs: Default::default() }));
             }
-            Record::Instance(key, Some(instance)) => {
+            Record::Ledger(ledger) => *stale = ledger.entries(),
+            Record::Instance(key, Some((written, instance))) => {
+                if !key.is_period() && stale.get(&key.track).is_some_and(|&(lacks, _)| lacks <= written) {
+                    stale.remove(&key.track);
+                }
                 if let Some(attempt) = instance.running_attempt() {
                     // A new leader gives every runner a whole lease to come back in.
                     let runner = self.fleet.expect(&attempt.runner, self.clock.uptime + self.settings.runner_lease);

@@ -63,10 +63,7 @@ impl Engine {
     /// Notes that what an instance has made, or is making, lacks the current revision.
     pub(super) fn date_results(&mut self, key: Key) {
         let revision = self.revision();
-        let instance = self.edit(key);
-        for attempt in instance.attempt.iter_mut().chain(&mut instance.earlier_success) {
-            attempt.lacks = attempt.lacks.min(revision);
-        }
+        self.edit(key).date_results(revision);
     }
 
     /// Records periods that are neither due nor finished as skipped.

@@ -3,7 +3,7 @@
 //! It checks them in order and watches only the first that hinders it, so it needs no edges of its own. When that one
 //! finishes it goes on from there: in each [`Stage`] it looks at each parent once, however many there are.
 
-use watchpot_model::{Period, Time};
+use watchpot_model::Period;
 
 use super::{
     Engine, Key, Revision, State, Target, Timer, TrackId,
@@ -26,7 +26,7 @@ impl Engine {
     /// Has an instance run again, with fresh retries: after its running attempt, if it has one.
     pub(super) fn keep_due(&mut self, key: Key) {
         let instance = self.edit(key);
-        (instance.failures, instance.losses, instance.retry_at) = (0, 0, Time::default());
+        instance.refill_retries();
         if instance.state == State::Running {
             return self.after_attempt(key, Afterwards::RunAgain);
         }

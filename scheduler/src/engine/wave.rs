@@ -5,7 +5,10 @@ use std::collections::{BTreeSet, VecDeque};
 use foldhash::HashSet;
 use watchpot_model::Period;
 
-use super::{Engine, Instance, Key, Revision, State, Target, TooMany, TrackId, instance::Marks};
+use super::{
+    Engine, Instance, Key, Revision, State, Target, TooMany, TrackId,
+    instance::{Marks, Saved},
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Cause {
@@ -121,8 +124,16 @@ impl Engine {
         for target in outdated {
             changed.made_idle += usize::from(self.outdate_one(target));
         }
+        let should_list = self.should_list(stale.len());
         for target in stale {
-            changed.made_due += usize::from(self.make_stale(target, reaches_back));
+            let key = target.key();
+            let is_unedited = self.tracks.instance(key).is_none_or(|instance| instance.saved == Saved::Yes);
+            if self.make_stale(target, reaches_back) {
+                changed.made_due += 1;
+                if should_list && is_unedited && !key.is_period() {
+                    self.list(key);
+                }
+            }
         }
         changed
     }
@@ -181,8 +192,17 @@ impl Engine {
             return false;
         }
         let (key, revision, sweep) = (self.bring_in(track, span), self.revision(), self.sweep);
-        self.date_results(key);
         let instance = &mut self.tracks[key];
+        instance.swept = sweep;
+        let is_as_it_would_be = instance.is_parked_or_ready()
+            && (instance.failures, instance.losses) == (0, 0)
+            && !instance.marks.contains(Marks::REPEATING)
+            && !marks.contains(Marks::MUST_RUN);
+        if is_as_it_would_be {
+            self.wait_afresh(key);
+            return false;
+        }
+        instance.date_results(revision);
         let is_new = !instance.state.is_due();
         if is_new {
             instance.lacks = revision;
@@ -191,7 +211,6 @@ impl Engine {
             instance.marks |= marks;
         }
         instance.marks -= Marks::REPEATING;
-        instance.swept = sweep;
         self.keep_due(key);
         is_new
     }

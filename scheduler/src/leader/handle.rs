@@ -63,7 +63,7 @@ impl Handle {
         let (reply, answer) = oneshot::channel();
         self.tell(|leader| {
             let result = leader.answers.once(id, &mut leader.entry, || change(&mut leader.engine));
-            leader.afterwards.push(Box::new(|_| _ = reply.send(result)));
+            leader.replies.push(Box::new(|| _ = reply.send(result)));
         })
         .await?;
         answer.await.map_err(|_| not_leading())?

@@ -25,7 +25,7 @@ use watchpot_model::Time;
 
 use self::{answers::Answers, handle::Job, links::Links, progress::Followers, subscribers::Subscribers};
 use crate::{
-    engine::{Clock, Engine, Key, Settings},
+    engine::{Clock, Engine, Key, Record, Settings},
     store::{Entry, History, Journal, Recovered},
 };
 
@@ -44,6 +44,8 @@ pub struct Leader {
     /// What this turn will commit.
     entry: Entry,
     /// What waits for that commit.
+    replies: Vec<Box<dyn FnOnce() + Send>>,
+    /// What waits for the end of the turn.
     afterwards: Vec<Job>,
     began: Instant,
 }
@@ -58,6 +60,7 @@ impl Leader {
             subscribers: Subscribers::default(),
             answers: Answers::new(recovered.answers),
             entry: Entry::default(),
+            replies: Vec::new(),
             afterwards: Vec::new(),
             began,
         }
@@ -79,18 +82,17 @@ impl Leader {
             for job in jobs.drain(..) {
                 job(&mut self);
             }
+            if self.engine.has_large_change() {
+                // Its caller need not wait until the engine has looked at all that it made stale.
+                let records = self.engine.take_records();
+                self.commit(records, &mut journal, lease).await?;
+                tokio::task::yield_now().await;
+            }
             self.subscribers.follow_moves(&mut self.engine);
             let effects = self.engine.decide();
 
-            // Commit. Renewing here means that a stuck leader loses its lease, and a deposed one renews no runner's.
-            for record in effects.records {
-                self.entry.record(&record);
-            }
-            let commit = async {
-                journal.commit(mem::take(&mut self.entry)).await?;
-                anyhow::Ok(lease.keep().await?)
-            };
-            timeout(COMMIT_TIMEOUT, commit).await.context("the database does not answer")??;
+            // Commit.
+            self.commit(effects.records, &mut journal, lease).await?;
 
             // Act.
             self.links.send(&mut self.engine, effects.orders);
@@ -114,6 +116,19 @@ impl Leader {
                 () = tokio::time::sleep_until(wake.into()) => {}
             }
         }
+    }
+
+    /// Stores records, and answers the calls that brought them about.
+    async fn commit(&mut self, records: Vec<Record>, journal: &mut Journal, lease: &mut Lease) -> anyhow::Result<()> {
+        records.into_iter().for_each(|record| self.entry.record(&record));
+        let commit = async {
+            journal.commit(mem::take(&mut self.entry)).await?;
+            // Renewing here means that a stuck leader loses its lease, and a deposed one renews no runner's.
+            anyhow::Ok(lease.keep().await?)
+        };
+        timeout(COMMIT_TIMEOUT, commit).await.context("the database does not answer")??;
+        self.replies.drain(..).for_each(|reply| reply());
+        Ok(())
     }
 }
 

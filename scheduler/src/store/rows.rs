@@ -27,6 +27,7 @@ pub enum Table {
     Counters = 6,
     Scenarios = 7,
     Overrides = 8,
+    Ledgers = 9,
 }
 
 /// The answer to a request that had an id.
@@ -57,7 +58,7 @@ struct StoredTimeline<'a> {
 }
 
 impl Table {
-    const ALL: [Table; 9] = [
+    const ALL: [Table; 10] = [
         Table::Versions,
         Table::Timelines,
         Table::Ranges,
@@ -67,13 +68,15 @@ impl Table {
         Table::Counters,
         Table::Scenarios,
         Table::Overrides,
+        Table::Ledgers,
     ];
 
     /// What the engine recovers from, in the order in which it takes them.
-    pub const LOADED: [Table; 7] = [
+    pub const LOADED: [Table; 8] = [
         Table::Versions,
         Table::Counters,
         Table::Scenarios,
+        Table::Ledgers,
         Table::Overrides,
         Table::Timelines,
         Table::Ranges,
@@ -87,7 +90,7 @@ impl Table {
             Table::Ranges | Table::Instances => &["task", "scenario", "start"],
             Table::Attempts => &["task", "scenario", "start", "number"],
             Table::Requests => &["sequence"],
-            Table::Counters => &["one"],
+            Table::Counters | Table::Ledgers => &["one"],
             Table::Scenarios => &["scenario"],
             Table::Overrides => &["task", "scenario"],
         }
@@ -136,6 +139,7 @@ impl Entry {
                 self.put(Table::Versions, [*number as i64, 0, 0, 0], Some(version));
             }
             Record::Counters(counters) => self.put(Table::Counters, [1, 0, 0, 0], Some(counters)),
+            Record::Ledger(ledger) => self.put(Table::Ledgers, [1, 0, 0, 0], Some(ledger)),
             Record::Scenario(id, name) => self.put(Table::Scenarios, [id.0.into(), 0, 0, 0], name.as_ref()),
             Record::Overrides(TrackId { task, scenario }, overrides) => {
                 self.put(Table::Overrides, [task.0.into(), scenario.0.into(), 0, 0], overrides.as_ref());
@@ -215,6 +219,7 @@ impl Decoder {
                 Record::Version(Version { number: key[0] as u64, graph, ids, next_id })
             }
             Table::Counters => Record::Counters(decode(value)?),
+            Table::Ledgers => Record::Ledger(decode(value)?),
             Table::Scenarios => Record::Scenario(ScenarioId(key[0] as u32), Some(decode(value)?)),
             Table::Overrides => Record::Overrides(instance(key).track, Some(decode(value)?)),
             Table::Timelines => Record::Timeline(instance(key).track.task, Some(self.timeline(decode(value)?)?)),

@@ -9,8 +9,8 @@ use crate::engine::{instance::Marks, *};
 
 pub const LEASE: Duration = Duration::from_secs(60);
 
-const RANGES: u8 = 5;
-const INSTANCES: u8 = 6;
+const RANGES: u8 = 6;
+const INSTANCES: u8 = 7;
 
 pub struct Simulation {
     pub engine: Engine,
@@ -288,7 +288,7 @@ impl Simulation {
         let Effects { records, orders, recalls, noticed } = self.engine.decide();
         self.noticed.extend(noticed);
         for mut record in records {
-            if let Record::Instance(_, Some(instance)) = &mut record {
+            if let Record::Instance(_, Some((_, instance))) = &mut record {
                 // As the store does, this forgets the fields that are derived.
                 *instance = rmp_serde::from_slice(&rmp_serde::to_vec(instance).unwrap()).unwrap();
             }
@@ -298,8 +298,9 @@ impl Simulation {
                 &Record::Scenario(scenario, ref name) => {
                     ((2, Key::unscheduled(TrackId { scenario, ..Key::FIRST.track })), name.is_some())
                 }
-                Record::Overrides(track, overrides) => ((3, Key::unscheduled(*track)), overrides.is_some()),
-                Record::Timeline(task, timeline) => ((4, Key::unscheduled(task.base())), timeline.is_some()),
+                Record::Ledger(_) => ((3, Key::FIRST), true),
+                Record::Overrides(track, overrides) => ((4, Key::unscheduled(*track)), overrides.is_some()),
+                Record::Timeline(task, timeline) => ((5, Key::unscheduled(task.base())), timeline.is_some()),
                 Record::Range(key, range) => ((RANGES, *key), range.is_some()),
                 Record::Instance(key, instance) => ((INSTANCES, *key), instance.is_some()),
                 Record::Attempt(key, attempt) => {
@@ -338,7 +339,8 @@ impl Simulation {
 
     /// Derives the indexes the slow way, and compares.
     pub fn check(&self) {
-        let engine = &self.engine;
+        let (engine, reloaded) =
+            (&self.engine, Engine::recover(self.settings, self.clock, self.store.values().cloned()));
         let (mut ready, mut waiters, mut instances, mut ranges) = (Vec::new(), Vec::new(), 0, 0);
         for id in engine.version.ids.iter().flat_map(|&task| engine.tracks.of(task)) {
             let track = &engine.tracks[id];
@@ -353,9 +355,6 @@ impl Simulation {
                     let runner = &engine.fleet[engine.fleet.named(&attempt.runner.name).unwrap()];
                     assert!(runner.attempts.contains_key(&AttemptId { key, number: attempt.number }));
                 }
-                let Some(Record::Instance(_, Some(stored))) = self.store.get(&(INSTANCES, key)) else {
-                    panic!("{key:?} is not stored")
-                };
                 let durable = |own: &Instance| {
                     let state = if own.state == State::Ready { State::Waiting } else { own.state };
                     (
@@ -367,8 +366,8 @@ impl Simulation {
                         own.earlier_success.clone(),
                     )
                 };
-                assert_eq!(durable(stored), durable(instance));
-                instances += 1;
+                assert_eq!(durable(&reloaded.tracks[key]), durable(instance));
+                instances += usize::from(self.store.contains_key(&(INSTANCES, key)));
             }
             for range in track.finished.all() {
                 assert!(
