@@ -1,17 +1,14 @@
 //! What an interactive user feels on a large graph: a touch, a subscription and a scenario. Each service is a process
 //! of its own, on Postgres and Redis.
 
-use std::{
-    fs,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
 use futures::future::try_join_all;
 use tokio::sync::mpsc::UnboundedReceiver;
 use watchpot_chassis::Peer;
-use watchpot_integration_tests::{Cluster, Sandbox, redis_url};
+use watchpot_integration_tests::{Cluster, Sandbox, psql, redis_url};
 use watchpot_proto::v1::{
     self, change_service_client::ChangeServiceClient, definition_service_client::DefinitionServiceClient, edit::Kind,
     priority_service_client::PriorityServiceClient, scenario_service_client::ScenarioServiceClient,
@@ -83,20 +80,20 @@ impl Shape {
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     println!(
-        "| shape | tasks | touch, ms | new subscription to next dispatch, ms: median, 99% | waits/s | interest/s | scenario, ms | scenario, bytes |"
+        "| shape | tasks | touch, ms | new subscription to next dispatch, ms: median, 99% | waits/s | interest/s | scenario, ms |"
     );
-    println!("|---|--:|--:|--:|--:|--:|--:|--:|");
+    println!("|---|--:|--:|--:|--:|--:|--:|");
     for &shape in &options.shape {
         for &size in &options.size {
             let mut bench = Bench::new(shape, size).await?;
             let touch = bench.time_touches().await?;
             let [median, slow] = bench.time_subscriptions().await?;
             let [waits, interest] = [bench.flood(true).await?, bench.flood(false).await?];
-            let (scenario, bytes) = bench.time_scenarios().await?;
+            let scenario = bench.time_scenarios().await?;
             let [touch, median, slow, scenario] =
                 [touch, median, slow, scenario].map(|time| time.as_secs_f64() * 1000.0);
             println!(
-                "| {} | {size} | {touch:.1} | {median:.2}, {slow:.2} | {waits:.0} | {interest:.0} | {scenario:.2} | {bytes} |",
+                "| {} | {size} | {touch:.1} | {median:.2}, {slow:.2} | {waits:.0} | {interest:.0} | {scenario:.2} |",
                 name(shape)
             );
         }
@@ -144,6 +141,10 @@ impl Bench {
             }
         }
         helper.leave(assignments).await;
+        // Folding those results would take a core for a while.
+        while psql(&self.cluster.database, "SELECT count(*) FROM watchpot_scheduler.journal").trim() != "0" {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
         Ok(())
     }
 
@@ -214,9 +215,9 @@ impl Bench {
         Ok(f64::from(calls) / began.elapsed().as_secs_f64())
     }
 
-    /// The median time to create a scenario and override one leaf in it, and the scheduler's growth for each.
-    async fn time_scenarios(&mut self) -> anyhow::Result<(Duration, i64)> {
-        let (mut times, before) = (Vec::new(), self.resident_bytes()?);
+    /// The median time to create a scenario and override one leaf in it.
+    async fn time_scenarios(&mut self) -> anyhow::Result<Duration> {
+        let mut times = Vec::new();
         for index in 0..SCENARIOS {
             let (name, began) = (format!("s{index}"), Instant::now());
             let request = v1::CreateScenarioRequest { name: name.clone(), ..Default::default() };
@@ -225,19 +226,13 @@ impl Bench {
             ensure!(self.change(&task_name(self.size - 1), &name, set).await?.made_due == 1);
             times.push(began.elapsed());
         }
-        Ok((quantile(&mut times, 0.5), (self.resident_bytes()? - before) / SCENARIOS as i64))
+        Ok(quantile(&mut times, 0.5))
     }
 
     async fn change(&self, task: &str, scenario: &str, kind: Kind) -> anyhow::Result<v1::ChangeResponse> {
         let edits = vec![v1::Edit { selection: select(task, scenario), kind: Some(kind) }];
         let request = v1::ChangeRequest { edits, request_id: watchpot_chassis::random_id() };
         Ok(ChangeServiceClient::new(self.server.clone()).change(request).await?.into_inner())
-    }
-
-    fn resident_bytes(&self) -> anyhow::Result<i64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.cluster.scheduler.id()))?;
-        let kilobytes = status.split_once("VmRSS:").and_then(|(_, rest)| rest.split_whitespace().next());
-        Ok(kilobytes.context("no VmRSS")?.parse::<i64>()? * 1024)
     }
 }
 

@@ -107,13 +107,18 @@ impl Graph {
     }
 
     pub fn children(&self, position: usize) -> impl Iterator<Item = usize> {
-        self.nodes[position].children.iter().map(|&(child, _)| child as usize)
+        self.children_from(position, 0)
     }
 
-    /// The children from the one at index `from` on, each with its index and its edge to this task.
-    pub fn child_edges(&self, position: usize, from: usize) -> impl Iterator<Item = (usize, usize, &Edge)> {
-        let children = self.nodes[position].children.iter().enumerate().skip(from);
-        children.map(|(index, &(child, edge))| (index, child as usize, &self.parents(child as usize)[edge as usize]))
+    /// Those from the one at `index` on.
+    pub fn children_from(&self, position: usize, index: usize) -> impl Iterator<Item = usize> {
+        self.nodes[position].children[index..].iter().map(|&(child, _)| child as usize)
+    }
+
+    /// The edge to this task from its child at `index`.
+    pub fn child_edge(&self, position: usize, index: usize) -> &Edge {
+        let (child, edge) = self.nodes[position].children[index];
+        &self.parents(child as usize)[edge as usize]
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {

@@ -38,7 +38,7 @@ impl Engine {
             outdated.extend(self.reshape(scenario, self.roles(&self.scenarios[&scenario].overridden)));
         }
         self.outdate(&outdated);
-        let sources = self.version.ids.iter().filter(|task| self.task(task.base()).is_source());
+        let sources = self.version.ids.iter().filter(|task| self.is_source(task.base()));
         for track in sources.flat_map(|&task| self.tracks.of(task)).collect::<Vec<_>>() {
             if self.is_own(track)
                 && !self.tracks[track].is_scheduled()

@@ -161,7 +161,7 @@ impl Engine {
                 } else {
                     self.tracks.resolve(track.task, track.scenario)
                 };
-                if self.task(base).is_source() && (is_all || self.state(Key::new(seen_in, period)).is_done()) {
+                if self.is_source(base) && (is_all || self.state(Key::new(seen_in, period)).is_done()) {
                     draft.present.push(edited);
                 }
                 if draft.edited.len() > limits::INSTANCES_PER_CALL {

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use watchpot_model::{Edge, Time};
+use watchpot_model::Time;
 
 use super::{Engine, Instance, Key, RequestId, Revision, State, Target, instance::Stage};
 
@@ -56,7 +56,7 @@ impl Claim {
 impl Engine {
     /// Adds the requests whose target is a due instance. It passes them on when it looks at its parents.
     pub(super) fn claim_own(&mut self, key: Key) {
-        let holds_one = key.is_period() || (key.track.is_base() && self.task(key.track).core);
+        let holds_one = key.is_period() || self.tracks[key.track].nature.is_core;
         let implicit = Claim::implicit(if holds_one { self.revision() } else { Revision::NONE });
         let claim = implicit.with(self.claim_of_audience(key));
         self.raise(key, claim);
@@ -64,7 +64,10 @@ impl Engine {
 
     /// Adds the claims of the children that need a due instance.
     pub(super) fn inherit_claims(&mut self, key: Key) {
-        let claim = self.claimants(key).fold(Claim::default(), |claim, child| claim.with(self.claim_passed_by(child)));
+        let claim = self
+            .claimants(key)
+            .into_iter()
+            .fold(Claim::default(), |claim, child| claim.with(self.claim_passed_by(child)));
         self.raise(key, claim);
     }
 
@@ -83,12 +86,11 @@ impl Engine {
     }
 
     /// The children that hold a claim, and can't do with an instance as it is.
-    pub(super) fn claimants(&self, key: Key) -> impl Iterator<Item = Key> {
-        let needs_it = move |&(_, child, edge): &(usize, Key, &Edge)| {
+    pub(super) fn claimants(&self, key: Key) -> Vec<Key> {
+        self.readers(key, |index, child, _| {
             let claim = self.claim_passed_by(child);
-            claim.is_held() && !self.tracks[key].offers(claim.revision, edge.reach)
-        };
-        self.readers(key, 0).filter(needs_it).map(|(_, child, _)| child)
+            claim.is_held() && !self.tracks[key].offers(claim.revision, self.child_edge(key.track, index).reach)
+        })
     }
 
     /// Adds to the claim of an instance. Returns whether that has changed it.

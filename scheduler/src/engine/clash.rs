@@ -3,7 +3,7 @@
 use watchpot_model::Period;
 
 use super::{
-    Connection, Engine, Instance, Key, State, Target,
+    Connection, Engine, Instance, Key, Revision, State, Target, TrackId,
     instance::{Blocker, Marks, Stage},
 };
 
@@ -26,11 +26,11 @@ impl Engine {
 
     /// A requested child that could take a slot now. It goes first, or a busy parent would starve it.
     pub(super) fn child_to_go_first(&self, key: Key) -> Option<(Key, Connection)> {
-        let is_ready = |child: &Instance| child.state == State::Ready && child.claim.is_held();
-        let readers = self.can_tear(key).then(|| self.readers(key, 0))?;
-        let mut ready = readers.map(|(_, child, _)| child).filter(|&child| is_ready(&self.tracks[child]));
-        ready.find_map(|child| {
-            Some((child, self.runner_for(child.track).filter(|_| self.may_start_another(child.track))?))
+        self.can_tear(key).then_some(())?;
+        self.find_reader(key, 0, |_, child, instance| {
+            let is_requested =
+                instance.state == State::Ready && instance.claim.is_held() && self.may_start_another(child.track);
+            Some((child, is_requested.then(|| self.runner_for(child.track))??))
         })
     }
 
@@ -52,18 +52,20 @@ impl Engine {
 
     /// A child that is reading the instance, or is requested and waits only for other parents to end.
     fn holding_child(&self, key: Key, from: usize) -> Option<Blocker> {
-        let holds =
-            |child: &Instance| child.state == State::Running || (child.stage == Stage::Poised && child.claim.is_held());
-        let readers = self.can_tear(key).then(|| self.readers(key, from))?.map(|(index, child, _)| (index, child));
-        // A child with no schedule may be reading a period that is no longer the latest.
-        let children = key.is_period().then(|| self.children(key.track, from)).into_iter().flatten();
-        let lagging = children.map(|(index, child, _)| (index, Key::unscheduled(child))).filter(|&(_, child)| {
-            self.tracks
-                .instance(child)
-                .and_then(Instance::running_attempt)
-                .is_some_and(|attempt| attempt.lacks <= self.revision())
+        self.can_tear(key).then_some(())?;
+        let blocker =
+            |index, child: Key| Blocker { index: index as u32, track: child.track, rest: Period::instant(child.start) };
+        let reader = self.find_reader(key, from, |index, child, instance| {
+            let holds =
+                instance.state == State::Running || (instance.stage == Stage::Poised && instance.claim.is_held());
+            holds.then(|| blocker(index, child))
         });
-        let (index, child) = readers.filter(|&(_, child)| holds(&self.tracks[child])).chain(lagging).next()?;
-        Some(Blocker { index: index as u32, track: child.track, rest: Period::instant(child.start) })
+        // A child with no schedule may be reading a period that is no longer the latest.
+        let is_behind = |&(_, child): &(usize, TrackId)| {
+            let attempt = self.tracks.instance(Key::unscheduled(child)).and_then(Instance::running_attempt);
+            attempt.is_some_and(|attempt| attempt.lacks != Revision::NONE)
+        };
+        let behind = || key.is_period().then(|| self.children(key.track, from).find(is_behind))?;
+        reader.or_else(|| behind().map(|(index, child)| blocker(index, Key::unscheduled(child))))
     }
 }

@@ -52,9 +52,7 @@ impl Engine {
             match input.and_then(|input| input.outputs).filter(|outputs| outputs.contains_key(DIGEST)) {
                 Some(outputs) => outputs.hash(&mut hasher),
                 None if parent.is_period() => (track, span).hash(&mut hasher),
-                None if self.task(track).is_source() => {
-                    self.source_values(parent).for_each(|value| value.hash(&mut hasher))
-                }
+                None if self.is_source(track) => self.source_values(parent).for_each(|value| value.hash(&mut hasher)),
                 None => (track, self.tracks[parent].decisive_attempt().map(|attempt| attempt.number)).hash(&mut hasher),
             }
         }
@@ -87,10 +85,7 @@ impl Engine {
             return;
         }
         // One that is running may have read either result, whatever its hash says.
-        let readers = self.readers(key, 0).map(|(_, reader, _)| reader);
-        for reader in
-            readers.filter(|&reader| key.is_period() || self.state(reader) == State::Running).collect::<Vec<_>>()
-        {
+        for reader in self.readers(key, |_, _, reader| key.is_period() || reader.state == State::Running) {
             self.edit(reader).marks |= Marks::MUST_RUN;
         }
     }

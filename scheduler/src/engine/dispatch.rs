@@ -143,7 +143,7 @@ impl Engine {
     }
 
     fn count_start(&mut self, key: Key) {
-        if self.tracks[key.track].is_core_link {
+        if self.tracks[key.track].nature.is_core_link {
             self.guard.core_starts = self.guard.core_starts.saturating_add(1);
         } else if !self.tracks[key].marks.contains(Marks::FAVOURED) {
             self.guard.ordinary_starts += 1;

@@ -36,7 +36,7 @@ impl Engine {
         }
 
         // To a child with no schedule, a new period is a change.
-        let children = self.tracks.of(task).flat_map(|track| self.children(track, 0)).map(|(_, child, _)| child);
+        let children = self.tracks.of(task).flat_map(|track| self.children(track, 0)).map(|(_, child)| child);
         let unscheduled = children.filter(|&child| !due.is_empty() && !self.tracks[child].is_scheduled());
         let readers: Vec<Target> = unscheduled.map(Target::unscheduled).collect();
         if !readers.is_empty() {
@@ -65,8 +65,8 @@ impl Engine {
         self.record(Record::Timeline(task, Some(timeline.clone())));
         self.pending.moved.tasks.push(task);
         let base = self.tracks.get_or_new(task.base());
-        base.variants.values_mut().for_each(|variant| variant.timeline = Some(timeline.clone()));
         base.timeline = Some(timeline);
+        base.share_definition(..);
     }
 
     fn fire_period(&mut self, task: TaskId, period: Period) {

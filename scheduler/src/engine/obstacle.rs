@@ -46,7 +46,7 @@ impl Engine {
         while let Some(key) = stack.pop() {
             if key == obstacle || self.obstacles.stuck.insert(key, obstacle).is_none() {
                 self.notice(key);
-                stack.extend(self.claimants(key).filter(|&child| self.tracks[child].claim.is_subscribed()));
+                stack.extend(self.claimants(key).into_iter().filter(|&child| self.tracks[child].claim.is_subscribed()));
             }
         }
     }

@@ -161,7 +161,7 @@ impl Engine {
         let rank = self.next_ready(id).filter(|_| may_start).map(|key| {
             let instance = &self.tracks[key];
             Rank {
-                is_core_link: Reverse(track.is_core_link),
+                is_core_link: Reverse(track.nature.is_core_link),
                 is_favoured: Reverse(instance.marks.contains(Marks::FAVOURED)),
                 request: instance.claim.request,
                 warmth: track.warmth,
@@ -169,7 +169,7 @@ impl Engine {
                 ticket: instance.ticket,
             }
         });
-        let stalest = self.next_able(id).filter(|_| may_start && !track.is_core_link);
+        let stalest = self.next_able(id).filter(|_| may_start && !track.nature.is_core_link);
         let staleness = stalest.map(|key| (self.tracks[key].lacks, self.tracks[key].ticket));
         let place = &mut self.tracks[id].place;
         self.queue.ready.rank(id, place.line, &mut place.rank, rank);

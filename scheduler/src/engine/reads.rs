@@ -1,8 +1,12 @@
 //! Which instances read which: up from a child to its parents, and down from a parent to its readers.
 
+use std::ops::ControlFlow;
+
 use watchpot_model::{Edge, Period, Reach, Time};
 
-use super::{Engine, Instance, Key, Range, Revision, State, Target, Timeline, TrackId, instance::Marks, track::Role};
+use super::{
+    Engine, Instance, Key, Range, Revision, ScenarioId, State, Target, Timeline, TrackId, instance::Marks, track::Role,
+};
 
 impl Engine {
     pub(super) fn edges(&self, track: TrackId) -> &[Edge] {
@@ -76,47 +80,77 @@ impl Engine {
         self.tracks[track].timeline().filter(|_| !self.settings.once).map_or(Time::LATEST, |timeline| timeline.covered)
     }
 
-    /// The tracks that have `parent` on an edge, with the number of that edge among its task's children.
-    pub(super) fn children(&self, parent: TrackId, from: usize) -> impl Iterator<Item = (usize, TrackId, &Edge)> {
-        let (graph, position) = (self.graph(), self.tracks[parent].position);
-        graph.child_edges(position, from).flat_map(move |(index, child, edge)| {
+    /// The tracks that have `parent` on an edge, each with the index of its task among the children, from `from` on.
+    pub(super) fn children(&self, parent: TrackId, from: usize) -> impl Iterator<Item = (usize, TrackId)> {
+        (from..).zip(self.graph().children_from(self.position(parent), from)).flat_map(move |(index, child)| {
             let task = self.id(child);
             // A track of a scenario has children there alone. One of `base` has them wherever it is shared.
-            let all = parent.is_base().then(|| self.tracks.of(task)).into_iter().flatten();
-            let candidates = all.chain((!parent.is_base()).then_some(TrackId { task, ..parent }));
-            let reads_it = move |&child: &TrackId| {
-                self.tracks.get(child).is_some_and(|track| track.role == Role::Own)
-                    && self.tracks.resolve(parent.task, child.scenario) == parent
+            let scenarios = if parent.is_base() {
+                ScenarioId::BASE..=ScenarioId(u32::MAX)
+            } else {
+                parent.scenario..=parent.scenario
             };
-            candidates.filter(reads_it).map(move |child| (index, child, edge))
+            let variants = self.tracks[task.base()].variants.range(scenarios).filter(move |&(&scenario, track)| {
+                track.role == Role::Own && self.tracks.resolve(parent.task, scenario) == parent
+            });
+            let scenarios =
+                parent.is_base().then_some(ScenarioId::BASE).into_iter().chain(variants.map(|(&scenario, _)| scenario));
+            scenarios.map(move |scenario| (index, TrackId { task, scenario }))
         })
     }
 
-    /// The instances of `child` that depend on `parent`, along `edge`: its one instance if it has no schedule, and else
-    /// its periods that are due and, under a parent with a schedule, those that have run.
-    pub(super) fn readers_on(&self, parent: Target, child: TrackId, edge: &Edge) -> impl Iterator<Item = Period> {
-        let (track, edge) = (&self.tracks[child], *edge);
-        let reads_it =
-            move |&period: &Period| self.needed(child, period, &edge, self.revision()).span.overlaps(parent.span);
-        let (mut only, mut due, mut near) = (None, None, None);
-        match (self.tracks[parent.track].timeline(), track.timeline()) {
-            (None, None) => only = Some(Period::UNSCHEDULED),
-            (Some(_), None) => only = Some(Period::UNSCHEDULED).filter(reads_it),
-            (None, Some(_)) => due = Some(track.due_in(Period::ALL_TIME)),
-            (Some(Timeline { calendar, .. }), Some(own)) => {
-                let span = calendar.near_needers(&own.calendar, parent.span, edge.reach, own.covered);
-                near = Some(track.reached_in(span).filter(reads_it));
-            }
-        }
-        only.into_iter().chain(due.into_iter().flatten()).chain(near.into_iter().flatten())
+    pub(super) fn child_edge(&self, parent: TrackId, index: usize) -> &Edge {
+        self.graph().child_edge(self.position(parent), index)
     }
 
-    /// The readers of one instance that are in memory, each with its edge and that edge's number, from `from` on.
-    pub(super) fn readers(&self, key: Key, from: usize) -> impl Iterator<Item = (usize, Key, &Edge)> {
+    /// Calls `visit` with each instance of the child at `index` that depends on `parent`: its one instance if it has
+    /// no schedule, and else its periods that are due and, under a parent with a schedule, those that have run.
+    pub(super) fn readers_in<B>(
+        &self,
+        parent: Target,
+        (index, child): (usize, TrackId),
+        mut visit: impl FnMut(Period) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        let (track, edge) = (&self.tracks[child], || self.child_edge(parent.track, index));
+        let reads_it =
+            |&period: &Period| self.needed(child, period, edge(), self.revision()).span.overlaps(parent.span);
+        match (self.tracks[parent.track].timeline(), track.timeline()) {
+            (None, None) => visit(Period::UNSCHEDULED),
+            (Some(_), None) => [Period::UNSCHEDULED].into_iter().filter(reads_it).try_for_each(visit),
+            (None, Some(_)) => track.due_in(Period::ALL_TIME).try_for_each(visit),
+            (Some(Timeline { calendar, .. }), Some(own)) => {
+                let span = calendar.near_needers(&own.calendar, parent.span, edge().reach, own.covered);
+                track.reached_in(span).filter(reads_it).try_for_each(visit)
+            }
+        }
+    }
+
+    /// Goes through the readers of one instance that are in memory, from the child at `from` on, until `look` finds
+    /// something. It is given each reader with the index of its task among the children.
+    pub(super) fn find_reader<T>(
+        &self,
+        key: Key,
+        from: usize,
+        mut look: impl FnMut(usize, Key, &Instance) -> Option<T>,
+    ) -> Option<T> {
         let parent = Target { track: key.track, span: self.period(key) };
-        let readers = self.children(key.track, from).flat_map(move |(index, child, edge)| {
-            self.readers_on(parent, child, edge).map(move |period| (index, Key::new(child, period), edge))
+        let search = self.children(key.track, from).try_for_each(|(index, child)| {
+            self.readers_in(parent, (index, child), |period| {
+                let reader = Key::new(child, period);
+                let found = self.tracks.instance(reader).and_then(|instance| look(index, reader, instance));
+                found.map_or(ControlFlow::Continue(()), ControlFlow::Break)
+            })
         });
-        readers.filter(|&(_, reader, _)| self.tracks.instance(reader).is_some())
+        search.break_value()
+    }
+
+    /// The readers of one instance that are in memory, and that `keeps` accepts.
+    pub(super) fn readers(&self, key: Key, keeps: impl Fn(usize, Key, &Instance) -> bool) -> Vec<Key> {
+        let mut readers = Vec::new();
+        self.find_reader::<()>(key, 0, |index, reader, instance| {
+            readers.extend(keeps(index, reader, instance).then_some(reader));
+            None
+        });
+        readers
     }
 }

@@ -7,7 +7,7 @@ use super::{
     claim::Claim,
     instance::{Marks, Stage},
     ledger::Entries,
-    track::Recent,
+    track::{Nature, Recent},
 };
 
 impl Engine {
@@ -81,10 +81,15 @@ impl Engine {
                         timeline.calendar.overlapping(timing.lifetime)
                     }
                 });
-            for variant in track.variants.values_mut() {
-                (variant.position, variant.lifetime, variant.timeline) =
-                    (position, track.lifetime, track.timeline.clone());
-            }
+            let definition = self.version.graph.task(position);
+            track.nature = Nature {
+                is_scheduled: track.lifetime.is_some(),
+                is_source: definition.is_source(),
+                is_manual: definition.manual && !definition.is_source(),
+                is_core: definition.core,
+                is_core_link: false,
+            };
+            track.share_definition(..);
         }
         self.mark_core_links();
     }

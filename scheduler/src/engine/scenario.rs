@@ -157,7 +157,7 @@ impl Engine {
                 *affected.entry(TrackId { task: self.id(child), scenario }).or_default() |= parent.is_scheduled();
             }
         }
-        affected.retain(|&track, _| self.is_own(track) && !self.task(track).is_source());
+        affected.retain(|&track, _| self.is_own(track) && !self.is_source(track));
         affected.keys().for_each(|&track| self.read_anew(track));
 
         self.end_sweep();
@@ -216,7 +216,7 @@ impl Engine {
 
     /// A source starts out as it is in `base`.
     fn take_over(&mut self, track: TrackId) {
-        if !self.task(track).is_source() {
+        if !self.is_source(track) {
             return;
         }
         let arrived = self.tracks[track.task.base()].finished.all().iter().filter(|range| range.state.is_done());

@@ -44,7 +44,7 @@ impl Engine {
     pub fn tier(&self, key: Key) -> Option<Tier> {
         let instance = self.tracks.instance(key).filter(|instance| instance.state.is_due())?;
         Some(match &self.tracks[key.track] {
-            track if track.is_core_link => Tier::Core,
+            track if track.nature.is_core_link => Tier::Core,
             _ if instance.claim.is_subscribed() => Tier::Requested,
             track if track.warmth != Warmth::default() => Tier::Recent,
             _ => Tier::Rest,
@@ -111,7 +111,7 @@ impl Engine {
             stack.extend(parents.filter(|&parent| !std::mem::replace(&mut is_link[parent], true)));
         }
         for (&task, is_link) in self.version.ids.iter().zip(is_link) {
-            self.tracks[task.base()].is_core_link = is_link;
+            self.tracks[task.base()].nature.is_core_link = is_link;
         }
     }
 

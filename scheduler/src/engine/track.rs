@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     mem,
-    ops::{Index, IndexMut},
+    ops::{Index, IndexMut, RangeBounds},
 };
 
 use watchpot_model::{Calendar, Period, Time};
@@ -12,28 +12,41 @@ use super::{
     Instance, Key, Outputs, Overrides, ScenarioId, State, TaskId, TrackId, queue::Place, ranges::Ranges, tier::Warmth,
 };
 
+/// In this order, so that a walk through the graph reads one line of the cache for most tracks that it meets.
 #[derive(Default)]
+#[repr(C)]
 pub struct Track {
+    /// In `base` alone: the task's tracks in other scenarios.
+    pub variants: BTreeMap<ScenarioId, Box<Track>>,
+    pub role: Role,
+    pub nature: Nature,
     /// Where its definition is in the current graph.
     pub position: usize,
+    pub instances: Instances,
+
     /// The periods from its `start` to its `end`, if it has a schedule now.
     pub lifetime: Option<Period>,
     /// Kept if it loses its schedule, because `finished` is cut along these boundaries. Scenarios copy that of `base`.
     pub timeline: Option<Timeline>,
     /// How periods finished. Those that have a verdict, and are due again, are `Waiting` here.
     pub finished: Ranges,
-    pub instances: Instances,
     pub recent: Option<Box<Recent>>,
     pub overrides: Overrides,
-    pub role: Role,
-    /// In `base` alone: the task's tracks in other scenarios.
-    pub variants: BTreeMap<ScenarioId, Box<Track>>,
 
     pub running: u32,
-    pub place: Place,
-    /// It is `core`, or an ancestor of a task that is.
-    pub is_core_link: bool,
     pub warmth: Warmth,
+    pub place: Place,
+}
+
+/// What a change needs to know of a definition, which is large and lies elsewhere.
+#[derive(Clone, Copy, Default)]
+pub struct Nature {
+    pub is_scheduled: bool,
+    pub is_source: bool,
+    pub is_manual: bool,
+    /// These two hold in `base` alone. A core link is `core`, or an ancestor of a task that is.
+    pub is_core: bool,
+    pub is_core_link: bool,
 }
 
 /// What a task is to a scenario.
@@ -62,6 +75,7 @@ pub struct Recent {
 
 /// By the start of their periods. A period that succeeds or is skipped leaves, and lives on in `finished`.
 #[derive(Default)]
+#[repr(C)]
 pub struct Instances {
     /// Inline, because a change may go through a million of these.
     unscheduled: Option<Instance>,
@@ -119,11 +133,20 @@ impl Instances {
 impl Track {
     /// `None` while the task has no schedule.
     pub fn timeline(&self) -> Option<&Timeline> {
-        self.lifetime.and(self.timeline.as_ref())
+        self.is_scheduled().then_some(&self.timeline)?.as_ref()
     }
 
     pub fn is_scheduled(&self) -> bool {
-        self.lifetime.is_some()
+        self.nature.is_scheduled
+    }
+
+    /// Copies what follows from the definition and the clock to its tracks in these scenarios.
+    pub fn share_definition(&mut self, scenarios: impl RangeBounds<ScenarioId>) {
+        for (_, variant) in self.variants.range_mut(scenarios) {
+            (variant.position, variant.lifetime, variant.timeline) =
+                (self.position, self.lifetime, self.timeline.clone());
+            variant.nature = Nature { is_core: false, is_core_link: false, ..self.nature };
+        }
     }
 
     /// The span of all its instances.
@@ -188,20 +211,14 @@ impl Tracks {
             self.0.resize_with(index + 1, || None);
         }
         let base = self.0[index].get_or_insert_default();
-        if id.is_base() {
-            return base;
+        if !id.is_base() && !base.variants.contains_key(&id.scenario) {
+            base.variants.insert(
+                id.scenario,
+                Box::new(Track { role: Role::Shared, place: base.place.beside(), ..Track::default() }),
+            );
+            base.share_definition(id.scenario..=id.scenario);
         }
-        base.variants.entry(id.scenario).or_insert_with(|| {
-            let (position, lifetime, timeline) = (base.position, base.lifetime, base.timeline.clone());
-            Box::new(Track {
-                position,
-                lifetime,
-                timeline,
-                role: Role::Shared,
-                place: base.place.beside(),
-                ..Track::default()
-            })
-        })
+        &mut self[id]
     }
 
     pub fn remove(&mut self, id: TrackId) {

@@ -32,7 +32,7 @@ impl Engine {
         self.announce(key);
         if was_fired {
             // It may take the place of the period that they are watching.
-            let children = self.children(key.track, 0).map(|(_, child, _)| Key::unscheduled(child));
+            let children = self.children(key.track, 0).map(|(_, child)| Key::unscheduled(child));
             let blocked = |&child: &Key| {
                 self.tracks.instance(child).is_some_and(|child| child.blocker.is_some_and(|on| on.track == key.track))
             };
@@ -54,8 +54,7 @@ impl Engine {
         self.leave_line(key, State::Idle);
         self.announce(key);
         // Readers that had found it done are not watching it, and must ask for it again.
-        let readers = self.readers(key, 0).map(|(_, reader, _)| reader);
-        for reader in readers.filter(|&reader| self.tracks[reader].is_parked_or_ready()).collect::<Vec<_>>() {
+        for reader in self.readers(key, |_, _, reader| reader.is_parked_or_ready()) {
             self.wait_afresh(reader);
         }
     }
@@ -87,7 +86,7 @@ impl Engine {
 
     /// Has an instance in memory, to be changed. A period that had left gets its verdict from the ranges.
     pub(super) fn bring_in(&mut self, id: TrackId, period: Period) -> Key {
-        let (key, is_source) = (Key::new(id, period), self.task(id).is_source());
+        let (key, is_source) = (Key::new(id, period), self.is_source(id));
         let track = &mut self.tracks[id];
         if track.instances.get(key.start).is_none() {
             let state = track.finished.at(key.start).map_or(State::Idle, |range| range.state);

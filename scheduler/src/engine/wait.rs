@@ -80,7 +80,7 @@ impl Engine {
         let (period, retry_at, marks) = (instance.period, instance.retry_at, instance.marks);
         if self.tracks[key.track].lifetime.is_some_and(|lifetime| !lifetime.overlaps(period)) {
             self.finish(key, State::Skipped);
-        } else if self.task(key.track).is_source() {
+        } else if self.is_source(key.track) {
             if self.settings.once || !key.is_period() {
                 self.finish(key, State::Succeeded);
             }

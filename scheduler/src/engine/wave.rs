@@ -1,6 +1,6 @@
 //! A change spreads down the graph. The wave is worked out before anything moves, so that a refusal changes nothing.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::{collections::BTreeSet, ops::ControlFlow};
 
 use foldhash::HashSet;
 use watchpot_model::Period;
@@ -35,52 +35,65 @@ pub struct Changed {
     pub made_idle: usize,
 }
 
-/// A walk down the graph that meets each instance once, nearest first.
+/// A walk down the graph that meets each instance once, a layer at a time.
 pub struct Descent<'a> {
     engine: &'a Engine,
     seen: HashSet<Key>,
-    /// Periods in a row whose readers have yet to be met.
-    queue: VecDeque<Target>,
+    /// The next layer.
+    met: Vec<Target>,
     room: usize,
 }
 
 impl<'a> Descent<'a> {
     pub fn new(engine: &'a Engine, room: usize) -> Descent<'a> {
-        Descent { engine, seen: HashSet::default(), queue: VecDeque::new(), room }
+        Descent { engine, seen: HashSet::default(), met: Vec::new(), room }
     }
 
     /// Calls `goes_on` with each instance of `targets`, and with the readers of those for which it says so.
     pub fn run(mut self, targets: &[Target], mut goes_on: impl FnMut(Target) -> bool) -> Result<(), TooMany> {
         let engine = self.engine;
         for &Target { track, span } in targets {
-            engine.tracks[track].periods(span).try_for_each(|period| self.meet(track, period, &mut goes_on))?;
+            engine.tracks[track]
+                .periods(span)
+                .take(self.room.saturating_add(1))
+                .for_each(|span| self.meet(Target { track, span }));
+            self.check_room()?;
         }
-        while let Some(parent) = self.queue.pop_front() {
-            for (_, child, edge) in engine.children(parent.track, 0) {
-                let is_closed = |period: &Period| {
-                    parent.span == Period::UNSCHEDULED
-                        && period.scheduled().is_some()
-                        && engine.tracks[Key::new(child, *period)].is_closed_to_unscheduled_parents()
-                };
-                let mut readers = engine.readers_on(parent, child, edge).filter(|period| !is_closed(period));
-                readers.try_for_each(|period| self.meet(child, period, &mut goes_on))?;
+        while !self.met.is_empty() {
+            // In order, periods in a row are found together, and memory is read from front to back.
+            let mut layer = std::mem::take(&mut self.met);
+            layer.sort_unstable_by_key(|target| target.key());
+            layer.retain(|&target| goes_on(target));
+            for row in layer.chunk_by(|a, b| a.track == b.track && a.span.end == b.span.start) {
+                let parent = Target { span: Period { end: row[row.len() - 1].span.end, ..row[0].span }, ..row[0] };
+                engine.children(parent.track, 0).for_each(|child| self.meet_readers(parent, child));
+                self.check_room()?;
             }
         }
         Ok(())
     }
 
-    fn meet(
-        &mut self,
-        track: TrackId,
-        period: Period,
-        goes_on: &mut impl FnMut(Target) -> bool,
-    ) -> Result<(), TooMany> {
-        if self.seen.insert(Key::new(track, period)) && goes_on(Target { track, span: period }) {
-            match self.queue.back_mut().filter(|last| last.track == track && last.span.end == period.start) {
-                Some(last) => last.span.end = period.end,
-                None => self.queue.push_back(Target { track, span: period }),
+    fn meet_readers(&mut self, parent: Target, child @ (_, track): (usize, TrackId)) {
+        let engine = self.engine;
+        _ = engine.readers_in(parent, child, |span| {
+            let target = Target { track, span };
+            let is_closed = !parent.key().is_period()
+                && target.key().is_period()
+                && engine.tracks[target.key()].is_closed_to_unscheduled_parents();
+            if !is_closed {
+                self.meet(target);
             }
+            if self.check_room().is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+    }
+
+    fn meet(&mut self, target: Target) {
+        if self.seen.insert(target.key()) {
+            self.met.push(target);
         }
+    }
+
+    fn check_room(&self) -> Result<(), TooMany> {
         if self.seen.len() > self.room { Err(TooMany) } else { Ok(()) }
     }
 }
@@ -154,7 +167,7 @@ impl Engine {
     /// being tried again. Returns whether there was any.
     pub(super) fn outdate_children(&mut self, retried: BTreeSet<TrackId>) -> bool {
         let children: BTreeSet<TrackId> =
-            retried.into_iter().flat_map(|parent| self.children(parent, 0)).map(|(_, child, _)| child).collect();
+            retried.into_iter().flat_map(|parent| self.children(parent, 0)).map(|(_, child)| child).collect();
         let is_outdated = |&child: &TrackId| {
             let key = Key::unscheduled(child);
             let has_read = |instance: &Instance| {
@@ -171,7 +184,11 @@ impl Engine {
     }
 
     pub(super) fn is_manual(&self, track: TrackId) -> bool {
-        self.task(track).manual && !self.task(track).is_source()
+        self.tracks[track].nature.is_manual
+    }
+
+    pub(super) fn is_source(&self, track: TrackId) -> bool {
+        self.tracks[track].nature.is_source
     }
 
     /// `targets`, and what goes idle with them. A period that is due is left to ask for its parents again.
@@ -188,7 +205,7 @@ impl Engine {
 
     /// Returns whether it was not due before.
     fn make_stale(&mut self, Target { track, span }: Target, marks: Marks) -> bool {
-        if !self.is_own(track) || self.task(track).is_source() {
+        if !self.is_own(track) || self.is_source(track) {
             return false;
         }
         let (key, revision, sweep) = (self.bring_in(track, span), self.revision(), self.sweep);

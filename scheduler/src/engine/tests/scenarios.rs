@@ -95,13 +95,18 @@ fn deleting_a_scenario_stops_its_attempts_frees_their_parents_and_leaves_nothing
 }
 
 #[test]
-fn overriding_a_leaf_stores_the_same_however_large_the_graph() {
-    let records = |count: usize| {
+fn overriding_a_leaf_allocates_the_same_on_a_hundred_thousand_tasks_as_on_a_hundred() {
+    let cost = |count: usize| {
         let leaves = (0..count).map(|index| model(&format!("leaf{index}"), &["rates"]));
-        let mut sim = Simulation::new("2026-03-02T12:00Z", 1, leaves.chain([source("rates")]).collect::<Vec<_>>());
-        let scenario = sim.engine.create_scenario("high".into()).unwrap();
-        sim.engine.change(&[sim.edit("high/leaf7", "p", Some("1"))]).unwrap();
-        (sim.engine.decide().records.len(), sim.engine.affected(scenario).count())
+        let mut sim = Simulation::empty(at("2026-03-02T12:00Z"), false);
+        sim.checks_each_turn = false;
+        sim.apply(leaves.chain([source("rates")]).collect::<Vec<_>>());
+        let allocated = allocation_counter::measure(|| {
+            sim.create_scenario("high");
+            assert_eq!(sim.set("high/leaf7", "p", "1").made_due, 1);
+        });
+        allocated.bytes_total
     };
-    assert_eq!([records(10), records(10_000)], [(4, 1); 2]);
+    let (small, large) = (cost(100), cost(100_000));
+    assert!(small == large && small < 50_000, "{small} and {large} bytes");
 }
