@@ -23,13 +23,15 @@ const DEPTH: usize = 10;
 const TOUCHES: usize = 7;
 const SCENARIOS: usize = 1000;
 const SUBSCRIPTIONS: usize = 1000;
+/// Between two timed subscriptions.
+const PAUSE: Duration = Duration::from_millis(5);
 /// Calls in flight, and for how long, when a rate is measured.
 const CLIENTS: usize = 128;
 const FLOOD: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
 pub struct Options {
-    #[arg(long, value_delimiter = ',', default_value = "fan,chains,tangle")]
+    #[arg(long, value_delimiter = ',', default_value = "fan,chains,tangle,deep")]
     shape: Vec<Shape>,
     /// Tasks below the source
     #[arg(long, value_delimiter = ',', default_value = "100,100000")]
@@ -44,29 +46,52 @@ enum Shape {
     Chains,
     /// Ten layers, where each task needs three random ones of the layer above
     Tangle,
+    /// Likewise in layers of 100, so that each leaf needs nearly all the rest
+    Deep,
 }
 
 struct Bench {
+    shape: Shape,
     size: usize,
     server: Peer,
     cluster: Cluster,
     sandbox: Sandbox,
     worker: Worker,
     assignments: UnboundedReceiver<v1::Assignment>,
-    /// The attempt in the worker's one slot.
-    held: Option<v1::Assignment>,
 }
 
 impl Shape {
-    fn task(self, index: usize, size: usize, random: &mut fastrand::Rng) -> v1::Task {
-        let width = size / DEPTH;
-        let parents: Vec<String> = match self {
-            Shape::Chains if index >= width => vec![task_name(index - width)],
-            Shape::Tangle if index >= width => {
-                (0..3).map(|_| task_name((index / width - 1) * width + random.usize(..width))).collect()
+    fn width(self, size: usize) -> usize {
+        if matches!(self, Shape::Deep) { 100.min(size / DEPTH) } else { size / DEPTH }
+    }
+
+    /// None for a child of the source.
+    fn parents(self, index: usize, size: usize) -> Vec<usize> {
+        let (width, mut random) = (self.width(size), fastrand::Rng::with_seed(index as u64));
+        match self {
+            _ if index < width => Vec::new(),
+            Shape::Fan => Vec::new(),
+            Shape::Chains => vec![index - width],
+            Shape::Tangle | Shape::Deep => {
+                (0..3).map(|_| (index / width - 1) * width + random.usize(..width)).collect()
             }
-            _ => vec![SOURCE.to_owned()],
-        };
+        }
+    }
+
+    /// Whether `task` is `leaf` or an ancestor of it.
+    fn feeds(self, task: &str, leaf: usize, size: usize) -> bool {
+        let (mut seen, mut stack) = (vec![false; size], vec![leaf]);
+        while let Some(index) = stack.pop() {
+            stack.extend(
+                (!std::mem::replace(&mut seen[index], true)).then(|| self.parents(index, size)).into_iter().flatten(),
+            );
+        }
+        task[1..].parse().is_ok_and(|index: usize| seen[index])
+    }
+
+    fn task(self, index: usize, size: usize) -> v1::Task {
+        let mut parents: Vec<String> = self.parents(index, size).into_iter().map(task_name).collect();
+        parents.extend(parents.is_empty().then(|| SOURCE.to_owned()));
         v1::Task {
             name: task_name(index),
             action: Some(Action::Handler(HANDLER.to_owned())),
@@ -103,16 +128,16 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
 impl Bench {
     async fn new(shape: Shape, size: usize) -> anyhow::Result<Bench> {
-        let (sandbox, random) = (Sandbox::new(""), &mut fastrand::Rng::with_seed(1));
+        let sandbox = Sandbox::new("");
         let (cluster, server) = (sandbox.cluster_with("", &format!("--redis {}", redis_url())), sandbox.server());
         let source = v1::Task { name: SOURCE.into(), action: Some(Action::Source(true)), ..Default::default() };
-        let tasks = (0..size).map(|index| shape.task(index, size, random)).chain([source]).collect();
+        let tasks = (0..size).map(|index| shape.task(index, size)).chain([source]).collect();
         let definitions = Some(v1::Definitions { tasks, ..Default::default() });
         DefinitionServiceClient::new(server.clone())
             .apply(v1::ApplyRequest { definitions, ..Default::default() })
             .await?;
         let (worker, assignments) = Worker::connect("worker", sandbox.server(), HANDLER, 1).await?;
-        Ok(Bench { size, server, cluster, sandbox, worker, assignments, held: None })
+        Ok(Bench { shape, size, server, cluster, sandbox, worker, assignments })
     }
 
     /// The median time to acknowledge a touch that makes every task stale, each with a result to keep.
@@ -148,41 +173,31 @@ impl Bench {
         Ok(())
     }
 
-    /// With the one slot kept busy: the time from opening a wait until something that it needs is dispatched.
+    /// With the one slot kept busy: the time from opening a watch until something that it needs is dispatched.
+    /// Each watch is closed before the next opens, so each has its ancestors labelled from nothing.
     async fn time_subscriptions(&mut self) -> anyhow::Result<[Duration; 2]> {
-        let (mut times, random) = (Vec::new(), &mut fastrand::Rng::with_seed(2));
-        self.held = self.assignments.recv().await;
-        let mut leaves: Vec<usize> = (self.size - self.size / DEPTH..self.size).collect();
-        random.shuffle(&mut leaves);
+        let (mut times, mut held) = (Vec::new(), self.assignments.recv().await.context("nothing runs")?);
+        let mut leaves: Vec<usize> = (self.size - self.shape.width(self.size)..self.size).collect();
+        fastrand::Rng::with_seed(1).shuffle(&mut leaves);
         for &leaf in leaves.iter().take(SUBSCRIPTIONS) {
-            let (mut subscriptions, selection) =
-                (SubscriptionServiceClient::new(self.server.clone()), select(&task_name(leaf), ""));
-            let began = Instant::now();
+            let (request, began) = (v1::WatchRequest { selection: select(&task_name(leaf), "") }, Instant::now());
             // The first message of a watch shows that it is in force.
-            let mut watch = subscriptions.watch(v1::WatchRequest { selection }).await?.into_inner();
-            let first = watch.message().await?.context("the watch ended")?;
-            self.worker.succeed(&self.held);
-            self.held = self.assignments.recv().await;
+            let mut watch = SubscriptionServiceClient::new(self.server.clone()).watch(request).await?.into_inner();
+            watch.message().await?;
+            self.worker.succeed([&held]);
+            held = self.assignments.recv().await.context("nothing runs")?;
             let time = began.elapsed();
-            if first.instances[0].tier == 2 && self.is_needed().await? {
-                times.push(time);
-            }
+            times.extend(self.shape.feeds(&held.task, leaf, self.size).then_some(time));
+            drop(watch);
+            tokio::time::sleep(PAUSE).await;
         }
-        // Each tenth dispatch is the guard's, and a few leaves have been run before their turn.
+        // Every tenth dispatch is the guard's.
         ensure!(
-            times.len() * 10 >= leaves.len().min(SUBSCRIPTIONS) * 7,
+            times.len() * 10 >= leaves.len().min(SUBSCRIPTIONS) * 8,
             "only {} dispatches followed their subscription",
             times.len()
         );
         Ok([0.5, 0.99].map(|share| quantile(&mut times, share)))
-    }
-
-    /// Whether the running attempt is in tier 2.
-    async fn is_needed(&self) -> anyhow::Result<bool> {
-        let selection = select(&self.held.as_ref().context("nothing runs")?.task, "");
-        let mut instances = v1::instance_service_client::InstanceServiceClient::new(self.server.clone());
-        let found = instances.get_instance(v1::GetInstanceRequest { selection, attempt: 0 }).await?;
-        Ok(found.into_inner().instance.is_some_and(|instance| instance.tier == 2))
     }
 
     /// Calls a second on random stale tasks: waits that are opened and time out at once, or records of interest.

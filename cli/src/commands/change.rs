@@ -1,5 +1,7 @@
 //! `touch`, `set`, `unset` and `rerun`.
 
+use std::time::Instant;
+
 use clap::Args;
 use serde_json::json;
 use watchpot_chassis::random_id;
@@ -85,7 +87,7 @@ impl Unset {
 
 impl Rerun {
     pub async fn run(self, global: &Global) -> anyhow::Result<()> {
-        let (client, selection) = (global.client()?, self.which.of(self.tasks));
+        let (client, selection, began) = (global.client()?, self.which.of(self.tasks), Instant::now());
         let request = v1::RerunRequest { selection: Some(selection.clone()), request_id: random_id() };
         let v1::RerunResponse { revision, made_due, made_idle, as_of } =
             client.call(async |server| ChangeServiceClient::new(server).rerun(request.clone()).await).await?;
@@ -95,7 +97,7 @@ impl Rerun {
         }
         let selection = Some(v1::Selection { as_of, ..selection });
         let followed = v1::WatchProgressRequest { selection, descendants: true, revision: Some(revision) };
-        run::see_through(&client, followed, made_due, Runners::MayJoin, global.json).await
+        run::see_through(&client, followed, (made_due, began), Runners::MayJoin, global.json).await
     }
 }
 

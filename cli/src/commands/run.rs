@@ -59,21 +59,22 @@ pub async fn run_and_wait(
     runners: Runners,
     json: bool,
 ) -> anyhow::Result<()> {
+    let began = Instant::now();
     let v1::RunResponse { unfinished, as_of, .. } = make_due(client, &selection, json).await?;
     selection.as_of = as_of;
     let followed = v1::WatchProgressRequest { selection: Some(selection), ..Default::default() };
-    see_through(client, followed, unfinished, runners, json).await
+    see_through(client, followed, (unfinished, began), runners, json).await
 }
 
-/// Follows `unfinished` instances until they settle, and tells how they did.
+/// Follows the `unfinished` instances of a call that `began` until they settle, and tells how they did.
 pub async fn see_through(
     client: &Client,
     followed: v1::WatchProgressRequest,
-    unfinished: u32,
+    (unfinished, began): (u32, Instant),
     runners: Runners,
     json: bool,
 ) -> anyhow::Result<()> {
-    let (began, selection) = (Instant::now(), followed.selection.clone().unwrap_or_default());
+    let selection = followed.selection.clone().unwrap_or_default();
     let end = progress::follow(client, &followed, unfinished, runners).await?;
     let took = began.elapsed();
 

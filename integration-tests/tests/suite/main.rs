@@ -1,5 +1,6 @@
 //! End-to-end tests: real processes, real databases, and the command line or grpcurl as the client.
 
+mod changes;
 mod commands;
 mod crashes;
 mod example;
@@ -7,6 +8,7 @@ mod grpcurl;
 mod logs;
 mod offline;
 mod planning;
+mod priority;
 mod processes;
 mod real_graphs;
 mod task_environment;

@@ -1,6 +1,6 @@
 //! Who is waiting for, or watching, each instance. None of this is stored: subscribers come back to a new leader.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, hash_map::Entry};
 
 use foldhash::HashMap;
 use watchpot_model::{Period, Reach};
@@ -15,6 +15,8 @@ pub struct Audiences {
     by_key: HashMap<Key, Audience>,
     /// The targets of the waits for which nothing has been dispatched yet.
     queued: BTreeSet<(RequestId, Key)>,
+    /// How many targets each open request has.
+    open: HashMap<RequestId, usize>,
     last_request: RequestId,
 }
 
@@ -36,6 +38,7 @@ impl Engine {
     /// Asks for a result that includes `revision`. Until `stop_waiting`, changes to the instance are noticed.
     pub fn wait_for(&mut self, key: Key, request: RequestId, revision: Revision) {
         self.audiences.by_key.entry(key).or_default().waits.insert(request, revision);
+        *self.audiences.open.entry(request).or_default() += 1;
         if self.state(key).is_due() && !self.includes(key, revision) {
             self.audiences.queued.insert((request, key));
             self.submit(key, Claim { revision, request });
@@ -44,7 +47,7 @@ impl Engine {
 
     pub fn stop_waiting(&mut self, key: Key, request: RequestId) {
         self.audiences.queued.remove(&(request, key));
-        self.leave(key, |audience| audience.waits.remove(&request));
+        self.leave(key, |audience| audience.waits.remove(&request).map(|revision| Claim { revision, request }));
     }
 
     /// Asks for a new result whenever the instance is stale. Until `stop_watching`, changes to it are noticed.
@@ -59,7 +62,9 @@ impl Engine {
     pub fn stop_watching(&mut self, key: Key) {
         self.leave(key, |audience| {
             audience.watches -= 1;
-            (audience.watches == 0).then(|| std::mem::take(&mut audience.standing).revision)
+            (audience.watches == 0)
+                .then(|| std::mem::take(&mut audience.standing))
+                .filter(|standing| standing.is_held())
         });
     }
 
@@ -88,8 +93,12 @@ impl Engine {
         !lifted.is_empty()
     }
 
-    pub(super) fn has_audience(&self) -> bool {
-        !self.audiences.by_key.is_empty()
+    pub(super) fn is_open(&self, request: RequestId) -> bool {
+        self.audiences.open.contains_key(&request)
+    }
+
+    pub(super) fn audience_count(&self) -> usize {
+        self.audiences.by_key.len()
     }
 
     /// The claim of the requests that a due instance has yet to serve.
@@ -100,7 +109,7 @@ impl Engine {
         unserved.fold(standing, |claim, (&request, &revision)| claim.with(Claim { revision, request }))
     }
 
-    /// Each due instance that has a request to serve, with its claim. The oldest comes first.
+    /// Each due instance that has a request to serve, with its claim, in order of age.
     pub(super) fn open_requests(&mut self) -> Vec<(Key, Claim)> {
         let mut due: Vec<Key> = self.audiences.by_key.keys().copied().filter(|&key| self.state(key).is_due()).collect();
         due.sort_unstable();
@@ -124,7 +133,7 @@ impl Engine {
 
     fn submit(&mut self, key: Key, claim: Claim) {
         if self.raise(key, claim) {
-            self.press(vec![key]);
+            self.press(key);
         }
     }
 
@@ -139,18 +148,28 @@ impl Engine {
         }
         let claim = Claim { revision: self.revision(), request: self.new_request() };
         self.audiences.by_key.entry(key).or_default().standing = claim;
+        self.audiences.open.remove(&standing.request);
+        self.audiences.open.insert(claim.request, 1);
         claim
     }
 
-    /// `leave` returns the revision of the request that it has closed.
-    fn leave(&mut self, key: Key, leave: impl FnOnce(&mut Audience) -> Option<Revision>) {
+    /// `leave` returns the request that it has closed.
+    fn leave(&mut self, key: Key, leave: impl FnOnce(&mut Audience) -> Option<Claim>) {
         let Some(audience) = self.audiences.by_key.get_mut(&key) else { return };
         let closed = leave(audience);
         if audience.waits.is_empty() && audience.watches == 0 {
             self.audiences.by_key.remove(&key);
         }
-        if closed.is_some_and(|revision| !self.includes(key, revision)) {
-            self.relabel_soon();
+        let Some(Claim { revision, request }) = closed else { return };
+        if let Entry::Occupied(mut targets) = self.audiences.open.entry(request) {
+            *targets.get_mut() -= 1;
+            if *targets.get() == 0 {
+                targets.remove();
+            }
+        }
+        // One that has been served has left no labels.
+        if !self.includes(key, revision) {
+            self.labels.repair_soon();
         }
     }
 }

@@ -29,7 +29,7 @@ impl Engine {
         self.can_tear(key).then_some(())?;
         self.find_reader(key, 0, |_, child, instance| {
             let is_requested =
-                instance.state == State::Ready && instance.claim.is_held() && self.may_start_another(child.track);
+                instance.state == State::Ready && self.claim(child).is_held() && self.may_start_another(child.track);
             Some((child, is_requested.then(|| self.runner_for(child.track))??))
         })
     }
@@ -57,7 +57,7 @@ impl Engine {
             |index, child: Key| Blocker { index: index as u32, track: child.track, rest: Period::instant(child.start) };
         let reader = self.find_reader(key, from, |index, child, instance| {
             let holds =
-                instance.state == State::Running || (instance.stage == Stage::Poised && instance.claim.is_held());
+                instance.state == State::Running || (instance.stage == Stage::Poised && self.claim(child).is_held());
             holds.then(|| blocker(index, child))
         });
         // A child with no schedule may be reading a period that is no longer the latest.

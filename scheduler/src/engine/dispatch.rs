@@ -5,8 +5,8 @@ use std::ops::Bound;
 use watchpot_model::{CatchUp, Period, Task};
 
 use super::{
-    Attempt, AttemptId, Connection, Engine, Key, Order, Record, RequestId, Revision, State, Timer, TrackId,
-    attempt::Afterwards, claim::Claim, instance::Marks, queue::Lines,
+    Attempt, AttemptId, Connection, Engine, Key, Order, Record, RequestId, Revision, State, Tier, Timer, TrackId,
+    attempt::Afterwards, claim::Claim, instance::Marks, labels::PER_LOOK, queue::Lines,
 };
 
 /// Every tenth dispatch is the guard's.
@@ -25,12 +25,21 @@ impl Engine {
         let (mut passed, mut took) = (Bound::Unbounded, false);
         while let Some((rank, track, runner)) = self.first_with_a_slot(&self.queue.ready, &mut passed) {
             let is_ordinary = !rank.is_core_link.0 && !rank.is_favoured.0;
-            if is_ordinary && self.guard.ordinary_starts >= STARTS_BETWEEN_PICKS {
+            let key = self.next_ready(track).expect("a track in line has a ready instance");
+            if self.claim(key).request != rank.request {
+                // Its subscriber has gone.
+                self.raise(key, Claim::default());
+            } else if self.spread_claims_before(rank.request)
+                || (self.tier(key) == Some(Tier::Rest) && self.warm(PER_LOOK))
+            {
+                // Something better may be about to be found.
+                return true;
+            } else if is_ordinary && self.guard.ordinary_starts >= STARTS_BETWEEN_PICKS {
                 self.favour_stalest();
             } else if rank.request != RequestId::NONE && self.begin_request(rank.request) {
                 return true;
             } else {
-                self.try_to_start(self.next_ready(track).expect("a track in line has a ready instance"), runner);
+                self.try_to_start(key, runner);
             }
             took = true;
             // What that has woken may rank higher than the rest.

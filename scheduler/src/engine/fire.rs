@@ -74,7 +74,7 @@ impl Engine {
         // A source may be touched before its slot.
         if self.tracks[key.track].finished.pieces(period).any(|piece| piece.state != State::Succeeded) {
             self.make_due(key.track, period, Marks::FIRED);
-            if self.has_audience() {
+            if self.audience_count() > 0 {
                 self.inherit_claims(key);
             }
         }

@@ -35,7 +35,7 @@ pub struct AttemptId {
 pub struct Revision(pub u64);
 
 /// Numbers the requests of subscribers, oldest first. They are not stored.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RequestId(pub(super) u64);
 
 impl TaskId {

@@ -45,6 +45,9 @@ pub struct Instance {
     pub(super) blocker: Option<Blocker>,
     #[serde(skip)]
     pub(super) claim: Claim,
+    /// The repair of the labels that last went through it.
+    #[serde(skip)]
+    pub(super) pass: u16,
     /// Its number in the queue; 0 until it has one.
     #[serde(skip)]
     pub(super) ticket: u64,
@@ -148,6 +151,7 @@ impl Instance {
             stage: Stage::Behind,
             blocker: None,
             claim: Claim::default(),
+            pass: 0,
             ticket: 0,
             swept: 0,
             saved: Saved::Yes,

@@ -14,7 +14,8 @@
 //! | ready, running | `dispatch`, with `queue` and `fleet` |
 //! | running, finished | `finish`, then `verdict` |
 //!
-//! The order of work comes from `tier`, and from the `claim` that an `audience` puts on what it needs.
+//! The order of work comes from `tier`, and from the `claim` that an `audience` puts on what it needs,
+//! which `labels` spreads.
 
 mod apply;
 mod attempt;
@@ -32,6 +33,7 @@ mod fleet;
 mod ids;
 mod inputs;
 mod instance;
+mod labels;
 mod ledger;
 mod need;
 mod obstacle;
@@ -85,7 +87,7 @@ use watchpot_model::{Graph, Task, Time};
 pub use wave::Changed;
 
 use self::{
-    audience::Audiences, claim::Labels, dispatch::Guard, effects::Pending, fleet::Fleet, obstacle::Obstacles,
+    audience::Audiences, dispatch::Guard, effects::Pending, fleet::Fleet, labels::Labels, obstacle::Obstacles,
     queue::Queue, scenario::Scenario, tier::Window, track::Tracks,
 };
 
@@ -160,21 +162,19 @@ impl Engine {
                 Timer::Timeout(key) => self.time_out(key),
             }
         }
-        if self.window.fades_at.is_some_and(|at| at <= clock.now) {
-            self.fade_window();
-        }
+        self.fade_window();
         self.expire_runners();
     }
 
     /// Starts all that can start, and returns what this turn changed.
     pub fn decide(&mut self) -> Effects {
+        self.labels.begin_turn();
+        self.warm(labels::PER_TURN);
         loop {
             while let Some(key) = self.woken.pop_front() {
                 self.reconsider(key);
             }
-            if self.labels.redo_at.is_some_and(|at| at <= self.clock.now) {
-                self.relabel();
-            } else if !self.dispatch() {
+            if !self.spread_claims() && !self.dispatch() {
                 return self.take_effects();
             }
         }
@@ -182,7 +182,7 @@ impl Engine {
 
     /// How long the engine has nothing to do, unless an event comes.
     pub fn idle_for(&self, clock: Clock) -> Duration {
-        let times = [self.timers.first().map(|&(at, _)| at), self.window.fades_at, self.labels.redo_at];
+        let times = [self.timers.first().map(|&(at, _)| at), self.window.next_time(), self.labels.next_time()];
         let next_timer = times.into_iter().flatten().min().map_or(Duration::MAX, |at| at.since(clock.now));
         next_timer.min(self.fleet.next_expiry().saturating_sub(clock.uptime))
     }

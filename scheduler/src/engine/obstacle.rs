@@ -46,14 +46,14 @@ impl Engine {
         while let Some(key) = stack.pop() {
             if key == obstacle || self.obstacles.stuck.insert(key, obstacle).is_none() {
                 self.notice(key);
-                stack.extend(self.claimants(key).into_iter().filter(|&child| self.tracks[child].claim.is_subscribed()));
+                stack.extend(self.claimants(key).into_iter().filter(|&child| self.claim(child).is_subscribed()));
             }
         }
     }
 
     /// Call this when an instance has a new verdict, or has gone idle.
     pub(super) fn review_obstacles(&mut self, key: Key) {
-        let (state, claim, period) = (self.tracks[key].state, self.tracks[key].claim, self.tracks[key].period);
+        let (state, claim, period) = (self.tracks[key].state, self.claim(key), self.tracks[key].period);
         if self.obstacles.stuck.contains_key(&key) {
             self.forget_obstacles();
         }
@@ -73,6 +73,6 @@ impl Engine {
     /// Those that still stand are found again.
     pub(super) fn forget_obstacles(&mut self) {
         std::mem::take(&mut self.obstacles).stuck.into_keys().for_each(|key| self.notice(key));
-        self.relabel_soon();
+        self.labels.repair_soon();
     }
 }

@@ -162,7 +162,7 @@ impl Engine {
 
         self.end_sweep();
         self.forget_obstacles();
-        self.rewarm_scenario(scenario, &self.affected(scenario).collect::<Vec<_>>());
+        self.rewarm_scenario(scenario);
         let outdated = affected.into_iter().flat_map(|(id, has_read_periods)| {
             let track = &self.tracks[id];
             let periods = has_read_periods.then(|| track.reached_in(Period::ALL_TIME)).into_iter().flatten();

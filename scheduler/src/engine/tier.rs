@@ -29,7 +29,9 @@ pub struct Window {
     /// Those from here on have entered since the last full ranking.
     ranked: usize,
     warm: Vec<TrackId>,
-    pub fades_at: Option<Time>,
+    /// Tracks to be made warm, with their ancestors, unless they are.
+    backlog: Vec<(TrackId, Warmth)>,
+    fades_at: Option<Time>,
     recent_runs: VecDeque<Tier>,
 }
 
@@ -39,13 +41,20 @@ impl Default for Warmth {
     }
 }
 
+impl Window {
+    /// When there is more to do.
+    pub fn next_time(&self) -> Option<Time> {
+        if self.backlog.is_empty() { self.fades_at } else { Some(Time::EARLIEST) }
+    }
+}
+
 impl Engine {
     /// `None` unless the instance is due.
     pub fn tier(&self, key: Key) -> Option<Tier> {
-        let instance = self.tracks.instance(key).filter(|instance| instance.state.is_due())?;
+        self.tracks.instance(key).filter(|instance| instance.state.is_due())?;
         Some(match &self.tracks[key.track] {
             track if track.nature.is_core_link => Tier::Core,
-            _ if instance.claim.is_subscribed() => Tier::Requested,
+            _ if self.claim(key).is_subscribed() => Tier::Requested,
             track if track.warmth != Warmth::default() => Tier::Recent,
             _ => Tier::Rest,
         })
@@ -65,18 +74,19 @@ impl Engine {
         self.rewarm();
     }
 
-    pub(super) fn fade_window(&mut self) {
-        self.window.ranked = self.window.targets.len();
-        self.rank_window(Vec::new(), Duration::ZERO);
-    }
-
-    /// Adds targets to the end of the ranking.
+    /// Adds targets to the end of the ranking. Their ancestors follow a few in each turn, as claims do.
     pub fn extend_window(&mut self, targets: &[TrackId], lifetime: Duration) {
         self.window.fades_at.get_or_insert(self.clock.now + lifetime);
-        let (known, warm) = (self.window.targets.len(), self.window.warm.len());
+        let known = self.window.targets.len();
         self.window.targets.extend(targets.iter().take((2 * limits::WINDOW).saturating_sub(known)));
-        (known..self.window.targets.len()).for_each(|place| self.warm_ancestors(place));
-        self.requeue_warm(warm);
+        self.queue_warming(known, |_| true);
+    }
+
+    pub(super) fn fade_window(&mut self) {
+        if self.window.fades_at.is_some_and(|at| at <= self.clock.now) {
+            self.window.ranked = self.window.targets.len();
+            self.rank_window(Vec::new(), Duration::ZERO);
+        }
     }
 
     pub(super) fn rewarm(&mut self) {
@@ -84,22 +94,42 @@ impl Engine {
         for &track in &cooled {
             self.tracks.get_mut(track).into_iter().for_each(|track| track.warmth = Warmth::default());
         }
-        (0..self.window.targets.len()).for_each(|place| self.warm_ancestors(place));
-        self.requeue_warm(0);
-        let is_cold = |&track: &TrackId| self.tracks.get(track).is_some_and(|track| track.warmth == Warmth::default());
+        self.window.backlog.clear();
+        self.queue_warming(0, |_| true);
+        self.warm(usize::MAX);
+        let is_cold = |&track: &TrackId| {
+            self.tracks.get(track).is_some_and(|track| track.warmth == Warmth::default() && track.place.is_taken())
+        };
         cooled.into_iter().filter(is_cold).collect::<Vec<_>>().into_iter().for_each(|track| self.requeue(track));
     }
 
     /// Call this when a scenario has other tracks of its own than it had. It costs those, and not the graph.
-    pub(super) fn rewarm_scenario(&mut self, scenario: ScenarioId, own: &[TrackId]) {
-        let places: Vec<usize> =
-            (0..self.window.targets.len()).filter(|&place| self.window.targets[place].scenario == scenario).collect();
-        if !places.is_empty() {
-            let warm = self.window.warm.len();
-            own.iter().for_each(|&track| self.tracks[track].warmth = Warmth::default());
-            places.into_iter().for_each(|place| self.warm_ancestors(place));
-            self.requeue_warm(warm);
+    pub(super) fn rewarm_scenario(&mut self, scenario: ScenarioId) {
+        if self.queue_warming(0, |target| target.scenario == scenario) {
+            for track in self.affected(scenario).collect::<Vec<_>>() {
+                self.tracks[track].warmth = Warmth::default();
+            }
         }
+    }
+
+    /// Goes up from the window's targets, and stops at what is warm. Returns whether there was anything to do.
+    pub(super) fn warm(&mut self, most: usize) -> bool {
+        let has_work = !self.window.backlog.is_empty();
+        for _ in 0..most {
+            let Some((id, warmth)) = self.window.backlog.pop() else { break };
+            let Some(track) = self.tracks.get_mut(id).filter(|track| track.warmth == Warmth::default()) else {
+                continue;
+            };
+            track.warmth = warmth;
+            if track.place.is_taken() {
+                self.requeue(id);
+            }
+            self.window.warm.push(id);
+            let mut backlog = std::mem::take(&mut self.window.backlog);
+            backlog.extend(self.edges(id).iter().map(|edge| (self.parent(id, edge), warmth)));
+            self.window.backlog = backlog;
+        }
+        has_work
     }
 
     pub(super) fn mark_core_links(&mut self) {
@@ -122,26 +152,17 @@ impl Engine {
         self.window.recent_runs.extend(self.tier(key));
     }
 
-    /// Labels the target at `place` and its ancestors, and stops at what an earlier one has labelled.
-    fn warm_ancestors(&mut self, place: usize) {
-        let TrackId { task, scenario } = self.window.targets[place];
-        let is_known = self.tracks.get(task.base()).is_some() && self.scenario_name(scenario).is_some();
-        let mut stack = Vec::from_iter(is_known.then(|| self.tracks.resolve(task, scenario)));
-        while let Some(track) = stack.pop() {
-            if self.tracks[track].warmth == Warmth::default() {
-                self.tracks[track].warmth = Warmth(place as u32);
-                self.window.warm.push(track);
-                stack.extend(self.edges(track).iter().map(|edge| self.parent(track, edge)));
+    /// Queues the targets from the place `first` on, so that the best comes out first. Returns whether there was any.
+    fn queue_warming(&mut self, first: usize, keeps: impl Fn(TrackId) -> bool) -> bool {
+        let known = self.window.backlog.len();
+        for (place, &target) in self.window.targets.iter().enumerate().skip(first).rev() {
+            if keeps(target)
+                && self.tracks.get(target.task.base()).is_some()
+                && self.scenarios.contains_key(&target.scenario)
+            {
+                self.window.backlog.push((self.tracks.resolve(target.task, target.scenario), Warmth(place as u32)));
             }
         }
-    }
-
-    fn requeue_warm(&mut self, from: usize) {
-        for index in from..self.window.warm.len() {
-            let track = self.window.warm[index];
-            if self.tracks[track].place.is_taken() {
-                self.requeue(track);
-            }
-        }
+        self.window.backlog.len() > known
     }
 }

@@ -122,8 +122,7 @@ impl Engine {
 
     /// What the parents of an instance must include for it to start: what its oldest request needs, or else all.
     pub(super) fn wanted_revision(&self, key: Key) -> Revision {
-        let instance = &self.tracks[key];
-        instance.claim.revision.min(self.revision()).max(instance.lacks)
+        self.claim(key).revision.min(self.revision()).max(self.tracks[key].lacks)
     }
 
     /// Whether every parent includes `revision`. If not, the instance watches the first that doesn't.
@@ -132,7 +131,7 @@ impl Engine {
         self.watch(key, blocker);
         if resume.is_none() || !self.state(blocker.key()).is_due() {
             self.need_idle_parents(key);
-            self.press(vec![key]);
+            self.press(key);
         }
         false
     }

@@ -120,3 +120,49 @@ fn a_subscriber_hears_of_a_failure_at_once_although_another_parent_still_runs() 
     sim.run("bad");
     assert_eq!(["x", "y"].map(|name| sim.engine.obstacle(sim.key(name))), [None; 2]);
 }
+
+#[test]
+fn a_request_or_interest_with_many_ancestors_gets_the_next_slot() {
+    for is_request in [true, false] {
+        let chain = (1..5_000).map(|index| task(&format!("t{index}"), &[&format!("t{}", index - 1)]));
+        let mut sim = Simulation::new(
+            "2026-03-02T12:00Z",
+            1,
+            leaves(&["busy", "other", "t0"]).into_iter().chain(chain).chain([source("rates")]).collect::<Vec<_>>(),
+        );
+        sim.checks_each_turn = false;
+        sim.touch("rates");
+        match is_request {
+            true => _ = sim.wait_for("t4999"),
+            false => sim.engine.extend_window(&tracks(&sim, &["t4999"]), HOUR),
+        }
+        sim.end("busy", Succeeded);
+        assert_eq!(sim.running(), ["t0"]);
+    }
+}
+
+#[test]
+fn a_convoy_of_requests_shares_one_pass_but_a_few_are_served_one_by_one() {
+    for (requests, passes) in [(3, 3), (8, 1)] {
+        let inputs: Vec<String> = (0..requests).map(|index| format!("in{index}")).collect();
+        let sum = task("sum", &inputs.iter().map(String::as_str).collect::<Vec<_>>());
+        let mut sim = backlog(inputs.iter().map(|name| task(name, &[])).chain([sum]));
+        for name in &inputs {
+            sim.rerun(name);
+            sim.wait_for("sum");
+        }
+        sim.engine.guard = Default::default();
+        assert_eq!(sim.work_off().iter().filter(|name| *name == "sum").count(), passes);
+    }
+}
+
+#[test]
+fn the_revision_of_a_request_that_was_given_up_lets_nothing_start_early() {
+    let mut sim = backlog([task("a", &[]), task("view", &["a", "rates"])]);
+    let request = sim.wait_for("view");
+    sim.engine.stop_waiting(sim.key("view"), request);
+    sim.rerun("a");
+    sim.wait_for("view");
+    assert_eq!(sim.engine.tier(sim.key("a")), Some(Tier::Requested));
+    assert_eq!(sim.work_off(), ["a", "view"]);
+}
