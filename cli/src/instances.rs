@@ -60,8 +60,8 @@ pub fn json(instance: &v1::Instance) -> Value {
 pub fn update(instance: &v1::Instance) -> String {
     let attempt = instance.attempt_id().map(|id| format!(", attempt {}", id.number)).unwrap_or_default();
     let result = instance.result.as_ref().map(|result| {
-        let age = if result.stale { "stale since" } else { "as of" };
-        format!("{age} revision {}: {}", result.revision + u64::from(result.stale), pairs(&result.outputs))
+        let age = if result.stale { "stale, as of" } else { "as of" };
+        format!("{age} revision {}: {}", result.revision, pairs(&result.outputs))
     });
     let parts = [
         format!("{} {}{attempt}", instance.name(), instance.state()),

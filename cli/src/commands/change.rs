@@ -43,7 +43,7 @@ pub struct Unset {
     task: String,
     #[arg(value_name = "KEY", required_unless_present = "all")]
     keys: Vec<String>,
-    /// Every parameter and, in a scenario, a source's touch too
+    /// Every parameter. In a scenario also a source's touches and, without --period, those of past periods
     #[arg(long, conflicts_with = "keys")]
     all: bool,
     #[command(flatten)]
@@ -113,12 +113,8 @@ fn print(json: bool, v1::ChangeResponse { revision, made_due, made_idle }: v1::C
     if json {
         return output::line(json!({ "revision": revision, "made_due": made_due, "made_idle": made_idle }));
     }
-    let due = if made_due == 0 {
-        "nothing more is due".to_owned()
-    } else {
-        format!("made {} due", output::count(made_due, "instance"))
-    };
-    let idle =
-        if made_idle == 0 { String::new() } else { format!(", and left {made_idle} idle at or below a manual task") };
-    output::line(format_args!("Revision {revision}: {due}{idle}."))
+    let due = (made_due > 0).then(|| format!(" Made {} due.", output::count(made_due, "instance")));
+    let idle = (made_idle > 0)
+        .then(|| format!(" Left {} idle, at or below a manual task.", output::count(made_idle, "instance")));
+    output::line(format_args!("Revision {revision}.{}{}", due.unwrap_or_default(), idle.unwrap_or_default()))
 }

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, thread::available_parallelism, time::Duration};
 
-use clap::{Args, value_parser};
+use clap::{Args, builder::NonEmptyStringValueParser, value_parser};
 use watchpot_model::{Moment, limits, parse_duration};
 use watchpot_proto::v1::Selection;
 use watchpot_runner::agent;
@@ -20,7 +20,7 @@ pub struct Which {
     #[arg(long)]
     unfinished: bool,
     /// The scenario [default: base]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     scenario: Option<String>,
 }
 

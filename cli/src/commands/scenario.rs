@@ -146,6 +146,7 @@ fn side_by_side(instances: &[v1::Instance]) -> Vec<Vec<String>> {
     let outputs =
         |instance: &'_ v1::Instance| instance.result.as_ref().map(|result| result.outputs.clone()).unwrap_or_default();
     let state = |instance: &v1::Instance| match &instance.result {
+        _ if instance.state() == v1::State::Idle && !instance.waiting_for.is_empty() => "can't run there".to_owned(),
         Some(result) if result.stale => format!("{} (stale)", instance.state()),
         _ => instance.state().to_string(),
     };

@@ -17,7 +17,7 @@ use watchpot_proto::{
 };
 
 use super::{Global, options::Which, status};
-use crate::{client::Retry, instances};
+use crate::{client::Retry, instances, output};
 
 /// A call that fails this soon never reached a leader.
 const ANSWERED: Duration = Duration::from_secs(1);
@@ -78,6 +78,14 @@ impl Wait {
             }
         };
         drop(spinner);
+        if !global.json
+            && served.instances.iter().any(|instance| instance.result.as_ref().is_some_and(|result| result.stale))
+        {
+            output::note(format_args!(
+                "The results include revision {}. Later changes are on their way.",
+                served.revision
+            ));
+        }
         if served.omitted > 0 {
             return status::print(&client, &selection, global.json).await.map(drop);
         }

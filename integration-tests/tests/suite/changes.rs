@@ -55,7 +55,7 @@ fn scenarios_and_parameters_survive_a_kill(store: &str) {
     let mut server = sandbox.up(&format!(". --recompute {store}"));
     assert_eq!(profit(&sandbox, ""), "5-0");
     sandbox.run("scenario create high").success();
-    assert_eq!(sandbox.run("set sales growth=9 --scenario high").success(), "Revision 2: made 2 instances due.\n");
+    assert_eq!(sandbox.run("set sales growth=9 --scenario high").success(), "Revision 2. Made 2 instances due.\n");
     assert_eq!(profit(&sandbox, "--scenario high"), "9-0");
     server.kill();
     let _server = sandbox.up(store);
@@ -107,7 +107,7 @@ tasks:
     sandbox.write("ran", "");
     assert_contains(
         &sandbox.run("rerun day --period 2025-02-10 --wait").success(),
-        &["made 2 instances due", "Ran 2 instances"],
+        &["Made 2 instances due", "Ran 2 instances"],
     );
     assert_eq!(sandbox.lines("ran"), ["day 2025-02-10 2", "month 2025-02-01 2"]);
     assert_eq!(sandbox.run("wait day --period 2025-02-10 --json").json_lines()[0]["outputs"], json!({"try": "2"}));
@@ -145,6 +145,7 @@ fn a_bad_change_is_refused_with_its_cause() {
         ("touch rates --scenario hgih", 1, "did you mean `high`"),
         ("cancel profit --scenario high", 2, "shares `profit` with `base`"),
         ("wait profit --revision 9", 2, "no revision 9 yet"),
+        ("set sales growth=1 --scenario=", 2, "a value is required"),
         ("scenario create high", 1, "exists already"),
         ("scenario create base", 1, "exists already"),
         ("scenario create ..", 2, "can't start with"),
@@ -189,7 +190,7 @@ fn a_watch_and_a_wait_go_on_after_the_server_is_killed() {
 
     let mut server = sandbox.up(&format!("--listen {address} --slots 0"));
     sandbox.run("set profit tax=1").success();
-    watch.await_log("stale since revision 2");
+    watch.await_log("stale, as of revision 1");
     watch.kill();
     sandbox.run("set sales growth=6").success();
     let mut wait = sandbox.start("wait profit");
@@ -237,4 +238,27 @@ async fn a_watcher_that_does_not_read_slows_nobody_and_then_gets_the_latest_stat
         }
     };
     assert_eq!(end.code(), Code::NotFound);
+}
+
+#[test]
+fn a_wait_ends_when_an_unset_or_an_apply_leaves_it_nothing_to_wait_for() {
+    let definitions = |end: &str| {
+        format!(
+            "tasks: {{a: {{handler: none, scenarios: true, params: {{k: 1}}}}, b: {{handler: none, schedule: '@yearly', end: {end}}}}}"
+        )
+    };
+    let sandbox = Sandbox::new(&definitions("2030-01-01"));
+    let _server = sandbox.up(".");
+    ["scenario create s", "set a k=2 --scenario s", "run b --period 2025-01"]
+        .into_iter()
+        .for_each(|command| _ = sandbox.run(command).success());
+    sandbox.write("watchpot.yaml", definitions("2020-01-01"));
+    for (instance, options, change) in
+        [("a --scenario s", "--unfinished", "unset a k --scenario s"), ("b --period 2025-01", "", "apply .")]
+    {
+        let mut wait = sandbox.start(&format!("wait {instance} {options}"));
+        until("the wait to be in force", || (sandbox.status(instance)["tier"] == 2).then_some(()));
+        sandbox.run(change).success();
+        assert_eq!(wait.wait(), Some(0));
+    }
 }

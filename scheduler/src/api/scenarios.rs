@@ -142,11 +142,12 @@ fn compare(
         let affected = scenarios
             .iter()
             .flat_map(|&scenario| engine.affected(scenario))
-            .filter(|&track| engine.barred_by(track).is_none());
+            .filter(|&track| engine.barred_by(track).is_none() || engine.is_overridden(track));
         let positions: BTreeSet<usize> = affected.map(|track| engine.position(track)).collect();
         positions.into_iter().map(|position| engine.id(position).base()).collect()
     } else {
-        selection.tracks(engine)?
+        let runs_in_all = |task| scenarios.iter().try_for_each(|&scenario| runnable(engine, task, scenario).map(drop));
+        selection.tasks(engine, runs_in_all)?.into_iter().map(TaskId::base).collect()
     };
     let (mut page, mut cells) = (Page::new(page_size), Vec::new());
     for Key { track, start } in selection.instances_of(engine, tracks, page::start(engine.graph(), &page_token)?) {
@@ -169,7 +170,8 @@ fn cell(engine: &Engine, task: TaskId, scenario: ScenarioId, start: Time) -> (Ke
 }
 
 fn comparison(row: &[(Key, v1::Instance)]) -> v1::Comparison {
-    v1::Comparison {
-        instances: row.iter().map(|(_, instance)| v1::Instance { attempt: None, ..instance.clone() }).collect(),
-    }
+    let mut instances: Vec<v1::Instance> = row.iter().map(|(_, instance)| instance.clone()).collect();
+    // With each set of outputs once, the widest row fits a message.
+    instances.iter_mut().flat_map(|instance| &mut instance.attempt).for_each(|attempt| attempt.outputs.clear());
+    v1::Comparison { instances }
 }

@@ -3,11 +3,11 @@
 use tonic::Status;
 use watchpot_proto::v1::ErrorReason;
 
-use crate::engine::{Engine, Key, State};
+use crate::engine::{Engine, Key, RequestId, State};
 
 /// `None` unless it will get none until someone acts.
-pub fn obstructed(engine: &Engine, key: Key) -> Option<Status> {
-    let obstacle = engine.obstacle(key)?;
+pub fn obstructed(engine: &Engine, key: Key, wait: Option<RequestId>) -> Option<Status> {
+    let obstacle = engine.obstacle(key, wait)?;
     let view = engine.view(obstacle);
     let (reason, fate) = match (view.state, view.attempt.and_then(|attempt| attempt.ending.as_ref())) {
         (State::Failed, Some(ending)) if !ending.error.is_empty() => {

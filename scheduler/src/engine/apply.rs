@@ -44,15 +44,10 @@ impl Engine {
                 && !self.tracks[track].is_scheduled()
                 && self.state(Key::unscheduled(track)) == State::Idle
             {
-                self.present(track);
+                // A source with no schedule is present from the start.
+                self.finish_source(track, Period::UNSCHEDULED, State::Succeeded);
             }
         }
-    }
-
-    /// A source with no schedule is present from the start.
-    pub(super) fn present(&mut self, source: TrackId) {
-        let key = self.bring_in(source, Period::UNSCHEDULED);
-        self.finish(key, State::Succeeded);
     }
 
     fn drop_task(&mut self, task: TaskId) {

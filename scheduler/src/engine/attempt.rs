@@ -70,6 +70,22 @@ pub enum Afterwards {
 }
 
 impl Attempt {
+    /// For a fresh success that is only in the store. It keeps count of changes until that has been recalled.
+    pub(super) fn stand_in() -> Attempt {
+        Attempt {
+            number: 0,
+            runner: Identity { name: "".into(), session: 0 },
+            started: Time::default(),
+            ending: None,
+            pool: None,
+            timeout: None,
+            stop: None,
+            afterwards: Afterwards::TakeResult,
+            lacks: Revision::NONE,
+            basis: None,
+        }
+    }
+
     pub fn has_succeeded(&self) -> bool {
         self.ending.as_ref().is_some_and(|ending| ending.outcome == Outcome::Succeeded)
     }

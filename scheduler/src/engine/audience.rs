@@ -12,7 +12,7 @@ const CONVOY: usize = 3;
 
 #[derive(Default)]
 pub struct Audiences {
-    by_key: HashMap<Key, Audience>,
+    by_key: BTreeMap<Key, Audience>,
     /// The targets of the waits for which nothing has been dispatched yet.
     queued: BTreeSet<(RequestId, Key)>,
     /// How many targets each open request has.
@@ -70,8 +70,12 @@ impl Engine {
 
     /// Whether an instance has a result that includes every change up to `revision`.
     pub fn includes(&self, key: Key, revision: Revision) -> bool {
-        self.tracks.instance(key).is_some_and(|instance| instance.offers(revision, Reach::default()))
-            || self.state(key).is_done()
+        self.state(key).is_done()
+            || self.tracks.instance(key).is_some_and(|instance| {
+                // A later failure spoils the result for children, who read its data, but its outputs are kept here.
+                instance.offers(revision, Reach::default())
+                    || instance.success().is_some_and(|last| last.lacks > revision && last.lacks != Revision::NONE)
+            })
     }
 
     /// Call this before dispatching for a request. Returns whether it has changed what the request needs.
@@ -93,6 +97,11 @@ impl Engine {
         !lifted.is_empty()
     }
 
+    /// The revision that a wait asks of an instance by now.
+    pub(super) fn asked_of(&self, key: Key, request: RequestId) -> Option<Revision> {
+        self.audiences.by_key.get(&key)?.waits.get(&request).copied()
+    }
+
     pub(super) fn is_open(&self, request: RequestId) -> bool {
         self.audiences.open.contains_key(&request)
     }
@@ -111,8 +120,7 @@ impl Engine {
 
     /// Each due instance that has a request to serve, with its claim, in order of age.
     pub(super) fn open_requests(&mut self) -> Vec<(Key, Claim)> {
-        let mut due: Vec<Key> = self.audiences.by_key.keys().copied().filter(|&key| self.state(key).is_due()).collect();
-        due.sort_unstable();
+        let due: Vec<Key> = self.audiences.by_key.keys().copied().filter(|&key| self.state(key).is_due()).collect();
         let mut open: Vec<_> = due.into_iter().map(|key| (key, self.claim_of_audience(key))).collect();
         open.retain(|(_, claim)| claim.is_subscribed());
         open.sort_by_key(|(_, claim)| claim.request);
@@ -127,8 +135,8 @@ impl Engine {
     }
 
     pub(super) fn notice_all(&mut self, track: TrackId, span: Period) {
-        let within = |key: &&Key| key.track == track && span.overlaps(Period::instant(key.start));
-        self.pending.effects.noticed.extend(self.audiences.by_key.keys().filter(within));
+        let within = self.audiences.by_key.range(Key::new(track, span)..Key { track, start: span.end });
+        self.pending.effects.noticed.extend(within.map(|(&key, _)| key));
     }
 
     fn submit(&mut self, key: Key, claim: Claim) {

@@ -9,7 +9,9 @@ use watchpot_model::{Period, limits};
 
 use super::{
     Changed, Engine, Key, Overrides, Record, ScenarioId, State, TOUCH, Target, TaskId, TooMany, TrackId,
-    scenario::Roles, wave::Cause,
+    instance::Marks,
+    scenario::Roles,
+    wave::{Cause, Descent},
 };
 
 /// One value of one track. The track need not be its scenario's own yet.
@@ -40,15 +42,16 @@ struct Draft {
     overrides: BTreeMap<TrackId, Overrides>,
     /// The instances whose values differ. Some are on tracks that are not their scenario's own yet.
     edited: Vec<Target>,
-    /// The sources among them whose data is there.
-    present: Vec<Target>,
+    /// The sources among them, each with whether it was touched.
+    sources: Vec<(Target, bool)>,
 }
 
 impl Engine {
     /// Makes all the edits as one revision.
     pub fn change(&mut self, edits: &[Edit]) -> Result<Changed, TooLarge> {
-        let Draft { overrides, edited, present } = self.draft(edits)?;
+        let Draft { overrides, mut edited, mut sources } = self.draft(edits)?;
         let shapes = self.shapes_after(&overrides)?;
+        self.add_periods_of_base(edits, &mut edited)?;
         let (known, new): (Vec<Target>, Vec<Target>) = edited.into_iter().partition(|target| self.is_own(target.track));
         let wave = self.wave(&known, Cause::Edit, limits::INSTANCES_PER_CALL)?;
 
@@ -60,11 +63,8 @@ impl Engine {
 
         let new: Vec<Target> = new.into_iter().filter(|target| self.is_own(target.track)).chain(switched).collect();
         let more = self.spread(self.wave(&new, Cause::Edit, usize::MAX)?, Cause::Edit);
-        for Target { track, span } in present.into_iter().filter(|target| self.is_own(target.track)).collect::<Vec<_>>()
-        {
-            let key = self.bring_in(track, span);
-            self.finish(key, State::Succeeded);
-        }
+        sources.sort_by_key(|(source, _)| source.track.scenario);
+        sources.into_iter().for_each(|(source, is_touched)| self.update_source(source, is_touched));
         Ok(Changed {
             made_due: changed.made_due + more.made_due,
             made_idle: changed.made_idle + more.made_idle,
@@ -109,6 +109,27 @@ impl Engine {
         self.own_track(track).overrides = overrides;
     }
 
+    /// A source is there if it has been touched in its scenario, and is otherwise as in `base`.
+    fn update_source(&mut self, Target { track, span }: Target, is_touched: bool) {
+        let in_base = self.state(Key::new(track.task.base(), span));
+        let in_base = if is_touched && track.is_base() { State::Succeeded } else { in_base };
+        // A scenario may have taken the source over in this same change.
+        let tracks =
+            self.tracks.of(track.task).filter(|&other| self.is_own(other) && (other == track || track.is_base()));
+        for other in tracks.collect::<Vec<_>>() {
+            let is_overridden = !other.is_base() && self.tracks[other].overrides.get(TOUCH, span.start).is_some();
+            let (state, own) =
+                (if is_overridden { State::Succeeded } else { in_base }, self.state(Key::new(other, span)));
+            if state.is_done() && (other == track || state != own) {
+                self.finish_source(other, span, state);
+            } else if !state.is_done() && own.is_done() {
+                let key = self.bring_in(other, span);
+                self.warn_readers(key, None);
+                self.make_due(other, span, Marks::empty());
+            }
+        }
+    }
+
     fn draft(&self, edits: &[Edit]) -> Result<Draft, TooLarge> {
         let (mut draft, mut bytes) = (Draft::default(), 0);
         for edit @ Edit { target: Target { track, span }, key, value } in edits {
@@ -128,6 +149,9 @@ impl Engine {
             }
             self.add_edited(&mut draft, edit, is_touch)?;
         }
+        draft
+            .overrides
+            .retain(|&track, new| self.tracks.get(track).map_or(!new.is_empty(), |track| track.overrides != *new));
         match draft.overrides.iter().find(|(_, overrides)| overrides.largest() > limits::TASK_TEXT) {
             Some((track, _)) => Err(TooLarge::Values(self.task(track.task.base()).name.clone())),
             None => Ok(draft),
@@ -135,7 +159,7 @@ impl Engine {
     }
 
     /// An edit in `base` also counts in each scenario that has the task for its own, but not that value.
-    fn add_edited(&self, draft: &mut Draft, Edit { target, key, value }: &Edit, is_touch: bool) -> Result<(), TooMany> {
+    fn add_edited(&self, draft: &mut Draft, Edit { target, key, .. }: &Edit, is_touch: bool) -> Result<(), TooMany> {
         let (named, base) = (target.track, target.track.task.base());
         let others =
             self.tracks.of(named.task).filter(|&other| named.is_base() && other != named && self.is_own(other));
@@ -155,19 +179,31 @@ impl Engine {
                 }
                 let edited = Target { track, span: period };
                 draft.edited.push(edited);
-                // A scenario that gives up its touch sees the period as `base` has it.
-                let seen_in = if **key == *TOUCH && value.is_none() {
-                    base
-                } else {
-                    self.tracks.resolve(track.task, track.scenario)
-                };
-                if self.is_source(base) && (is_all || self.state(Key::new(seen_in, period)).is_done()) {
-                    draft.present.push(edited);
-                }
+                draft.sources.extend(self.is_source(base).then_some((edited, is_touch)));
                 if draft.edited.len() > limits::INSTANCES_PER_CALL {
                     return Err(TooMany);
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// A scenario has no periods of its own at first, so an edit there also reaches those that have run in `base`.
+    fn add_periods_of_base(&self, edits: &[Edit], edited: &mut Vec<Target>) -> Result<(), TooMany> {
+        let named: BTreeSet<TrackId> =
+            edits.iter().map(|edit| edit.target.track).filter(|track| !track.is_base()).collect();
+        let mut in_base: BTreeMap<ScenarioId, Vec<Target>> = BTreeMap::new();
+        for &Target { track, span } in
+            edited.iter().filter(|target| target.key().is_period() && named.contains(&target.track))
+        {
+            in_base.entry(track.scenario).or_default().push(Target { track: track.task.base(), span });
+        }
+        for (scenario, targets) in in_base {
+            Descent::new(self, limits::INSTANCES_PER_CALL.saturating_sub(edited.len())).run(&targets, |target| {
+                let is_reached = target.track.is_base() && target.key().is_period();
+                edited.extend(is_reached.then_some(Target { track: TrackId { scenario, ..target.track }, ..target }));
+                is_reached
+            })?;
         }
         Ok(())
     }

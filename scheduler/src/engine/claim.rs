@@ -68,16 +68,20 @@ impl Engine {
 
     /// Call this when an instance has a new verdict, or has gone idle.
     pub(super) fn review_claim(&mut self, key: Key) {
-        self.review_obstacles(key);
         let instance = &mut self.tracks[key];
+        let (state, is_done) = (instance.state, instance.verdict.is_done());
         // A failure keeps its claim for when it is tried again.
-        if instance.verdict.is_done() {
+        if is_done {
             instance.claim = Claim::default();
-            if instance.state.is_due() {
-                self.claim_own(key);
-                self.inherit_claims(key);
-            }
         }
+        if state.is_due() && is_done {
+            self.claim_own(key);
+        }
+        // Children that were content with its last result may need it after all.
+        if state.is_due() || state.is_failure() {
+            self.inherit_claims(key);
+        }
+        self.review_obstacles(key);
     }
 
     /// The children that hold a claim, and can't do with an instance as it is.

@@ -28,8 +28,10 @@ impl Engine {
     pub(super) fn child_to_go_first(&self, key: Key) -> Option<(Key, Connection)> {
         self.can_tear(key).then_some(())?;
         self.find_reader(key, 0, |_, child, instance| {
-            let is_requested =
-                instance.state == State::Ready && self.claim(child).is_held() && self.may_start_another(child.track);
+            let is_requested = instance.state == State::Ready
+                && self.claim(child).is_held()
+                && self.may_start_another(child.track)
+                && self.next_ready(child.track) == Some(child);
             Some((child, is_requested.then(|| self.runner_for(child.track))??))
         })
     }

@@ -14,7 +14,7 @@ use super::{
 pub struct Effects {
     pub records: Vec<Record>,
     pub orders: Vec<(Connection, Order)>,
-    /// Periods that are due again, and whose past attempts must be passed to [`Engine::recall`].
+    /// Periods that are back in memory, and whose past attempts must be passed to [`Engine::recall`].
     pub recalls: Vec<Key>,
     /// Instances that have subscribers, and may have changed.
     pub noticed: Vec<Key>,

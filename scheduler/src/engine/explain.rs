@@ -14,7 +14,7 @@ impl Engine {
     /// The next thing that a waiting or ready instance needs.
     pub fn waiting_for(&self, key: Key) -> Option<String> {
         let (instance, task) = (self.tracks.instance(key)?, self.task(key.track));
-        Some(match (instance.state, instance.blocker.map(|blocker| blocker.key())) {
+        Some(match (instance.state, self.hindrance(key)) {
             (State::Waiting, Some(child)) if instance.stage == Stage::Held => {
                 format!("{} to finish reading it", self.describe(child))
             }
@@ -34,10 +34,19 @@ impl Engine {
 
     /// The instance at the far end of what `key` is waiting for: one that runs, is ready, or waits for no other.
     pub fn holdup(&self, mut key: Key) -> Key {
-        while let Some(blocker) = self.tracks.instance(key).and_then(|instance| instance.blocker) {
-            key = blocker.key();
+        while let Some(next) = self.hindrance(key) {
+            key = next;
         }
         key
+    }
+
+    /// What an instance is watching or, if that is an earlier period of a parent than it needs in order to start, that one.
+    fn hindrance(&self, key: Key) -> Option<Key> {
+        let instance = self.tracks.instance(key)?;
+        let watched = instance.blocker?;
+        let needed =
+            (instance.stage == Stage::Behind).then(|| self.first_unmet(key, self.wanted_revision(key), Some(watched)));
+        Some(needed.flatten().unwrap_or(watched).key())
     }
 
     fn remark(&self, parent: Key) -> String {

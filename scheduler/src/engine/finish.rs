@@ -40,7 +40,8 @@ impl Engine {
     }
 
     pub(super) fn time_out(&mut self, key: Key) {
-        if self.tracks[key].running_attempt().is_some_and(|attempt| attempt.stop.is_none()) {
+        let attempt = self.tracks.instance(key).and_then(|instance| instance.running_attempt());
+        if attempt.is_some_and(|attempt| attempt.stop.is_none()) {
             self.stop(key, Stop::TimedOut);
         }
     }
@@ -127,6 +128,7 @@ impl Engine {
             // It may have left its output half written.
             self.tracks[key].verdict = State::Idle;
             self.update_range(key);
+            self.inherit_claims(key);
         }
         if outcome == Outcome::Failed {
             self.tracks[key].retry_at = self.clock.now + self.retry_delay(key, self.tracks[key].failures);

@@ -59,6 +59,22 @@ impl Engine {
             None => self.await_slot(task),
         }
         self.spread(self.wave(&readers, Cause::Slot, usize::MAX).expect("there is room for all"), Cause::Slot);
+        if !readers.is_empty() {
+            self.offer_to_scenarios(task);
+        }
+    }
+
+    /// Stale children in a scenario would ask for its newest period. Made due here, it is known for a later change.
+    fn offer_to_scenarios(&mut self, task: TaskId) {
+        for track in self.tracks.of(task).skip(1).collect::<Vec<_>>() {
+            let Target { span, .. } = self.target(track, None, self.clock.now);
+            let mut children = self.children(track, 0).map(|(_, child)| Key::unscheduled(child));
+            let is_asked_for = children.any(|child| self.will_run(child)) && !self.is_manual(track);
+            drop(children);
+            if is_asked_for && self.state(Key::new(track, span)) == State::Idle {
+                self.make_due(track, span, Marks::FIRED);
+            }
+        }
     }
 
     pub(super) fn set_timeline(&mut self, task: TaskId, timeline: Timeline) {

@@ -64,7 +64,7 @@ bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
     #[serde(transparent)]
     pub struct Marks: u8 {
-        /// It has had a verdict, so a child may have read it.
+        /// It may have had a verdict, and so a child may be reading it.
         const READ = 1;
         /// Its attempts are only in the store. It can't start until they have been recalled.
         const FORGOTTEN = 1 << 1;
@@ -168,6 +168,15 @@ impl Instance {
         for attempt in self.attempt.iter_mut().chain(&mut self.earlier_success) {
             attempt.lacks = attempt.lacks.min(revision);
         }
+    }
+
+    /// Call this before one that is not due is made due by the change `revision`.
+    pub(super) fn go_stale(&mut self, revision: Revision) {
+        if self.state == State::Idle {
+            // It may have missed any number of changes.
+            self.verdict = State::Idle;
+        }
+        self.lacks = revision;
     }
 
     pub(super) fn refill_retries(&mut self) {

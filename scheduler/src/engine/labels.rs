@@ -129,7 +129,7 @@ impl Engine {
                 self.needed(child.track, self.tracks[child].period, edge, claim.revision);
             for span in self.unmet(needed, edge.reach, claim.revision) {
                 parents.extend(self.tracks[track].instances.within(span).map(|parent| Key::new(track, parent.period)));
-                obstacle = obstacle.or_else(|| self.obstacle_in(child, edge, span));
+                obstacle = obstacle.or_else(|| self.obstacle_in(child, edge, span, claim.revision));
             }
         }
         if let Some(obstacle) = obstacle.filter(|_| claim.is_subscribed()) {

@@ -63,8 +63,8 @@ impl Engine {
             let instance = track.instances.get_or_idle(Period::UNSCHEDULED);
             instance.date_results(lacks);
             instance.refill_retries();
-            (instance.state, instance.lacks, instance.marks, instance.saved) =
-                (State::Waiting, lacks, marks, Saved::InLedger);
+            instance.go_stale(lacks);
+            (instance.state, instance.marks, instance.saved) = (State::Waiting, marks, Saved::InLedger);
             self.ledger.0.push((id.task, id.scenario, lacks, marks));
         }
     }

@@ -1,6 +1,6 @@
 //! Someone runs a task: it and its missing or failed ancestors become due, as with make.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use watchpot_model::{CatchUp, Period, Reach, limits};
 
@@ -47,15 +47,16 @@ impl Engine {
         }
         // Ready instances start in the order in which they were woken: that of the definitions, oldest first.
         due.sort_by_key(|&(track, period)| (self.tracks[track].position, period));
-        let mut retried = BTreeSet::new();
+        let mut retried = Vec::new();
         self.end_sweep();
         for &(track, period) in &due {
-            retried.extend(self.state(Key::new(track, period)).is_failure().then_some(track));
+            retried.extend(self.state(Key::new(track, period)).is_failure().then_some(Target { track, span: period }));
             self.make_due(track, period, Marks::empty());
         }
         let mut needed = Needed { made_due: due.len(), unfinished };
+        self.repeat_lenient_readers(&retried);
         // What has just lost its result may be among the targets, or their ancestors.
-        if self.outdate_children(retried)
+        if self.outdate_children(retried.iter().map(|target| target.track).collect())
             && let Ok(more) = self.need(targets)
         {
             needed = Needed { made_due: (needed.made_due + more.made_due).min(more.unfinished), ..more };

@@ -6,29 +6,38 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use watchpot_model::{Edge, Period};
 
-use super::{Engine, Key, State, TrackId};
+use super::{Engine, Key, RequestId, Revision, State, TrackId};
 
 #[derive(Default)]
 pub struct Obstacles {
-    /// Each claimed instance that needs one which has failed, was cancelled or stays idle, with that one.
-    stuck: HashMap<Key, Key>,
+    /// Each claimed instance that needs one which has failed, was cancelled or stays idle: with that one, and the
+    /// revision from which on it does.
+    stuck: HashMap<Key, (Key, Revision)>,
     causes: BTreeSet<Key>,
 }
 
+impl Obstacles {
+    fn behind(&self, key: Key, revision: Revision) -> Option<Key> {
+        self.stuck.get(&key).filter(|&&(_, since)| since <= revision).map(|&(obstacle, _)| obstacle)
+    }
+}
+
 impl Engine {
-    /// What keeps a subscribed instance from a new result: itself, or an ancestor. Call this between turns.
-    pub fn obstacle(&self, key: Key) -> Option<Key> {
+    /// What keeps a subscribed instance from the result that a wait asks for, or else from a fresh one: itself, or an
+    /// ancestor. Call this between turns.
+    pub fn obstacle(&self, key: Key, wait: Option<RequestId>) -> Option<Key> {
         let is_its_own = !self.is_coming(key) && !self.state(key).is_done();
-        if is_its_own { Some(key) } else { self.obstacles.stuck.get(&key).copied() }
+        let revision = wait.and_then(|request| self.asked_of(key, request)).unwrap_or(Revision::NONE);
+        if is_its_own { Some(key) } else { self.obstacles.behind(key, revision) }
     }
 
     /// The first obstacle in, or behind, `span`: periods on `edge` that `child` can't do with.
-    pub(super) fn obstacle_in(&self, child: Key, edge: &Edge, span: Period) -> Option<Key> {
+    pub(super) fn obstacle_in(&self, child: Key, edge: &Edge, span: Period, revision: Revision) -> Option<Key> {
         let id = self.parent(child.track, edge);
         let track = &self.tracks[id];
         let known = track.instances.within(span).find_map(|parent| {
             let key = Key::new(id, parent.period);
-            if parent.state.is_failure() { Some(key) } else { self.obstacles.stuck.get(&key).copied() }
+            if parent.state.is_failure() { Some(key) } else { self.obstacles.behind(key, revision) }
         });
         known.or_else(|| {
             let idle = match track.is_scheduled() {
@@ -44,10 +53,14 @@ impl Engine {
         self.obstacles.causes.insert(obstacle);
         let mut stack = vec![key];
         while let Some(key) = stack.pop() {
-            if key == obstacle || self.obstacles.stuck.insert(key, obstacle).is_none() {
-                self.notice(key);
-                stack.extend(self.claimants(key).into_iter().filter(|&child| self.claim(child).is_subscribed()));
+            let revision = if key == obstacle { Revision::default() } else { self.claim(key).revision };
+            if key != obstacle && self.obstacles.behind(key, revision).is_some() {
+                continue;
             }
+            self.obstacles.stuck.extend((key != obstacle).then_some((key, (obstacle, revision))));
+            self.notice(key);
+            let is_stuck = |&child: &Key| self.claim(child).is_subscribed() && self.wanted_revision(child) >= revision;
+            stack.extend(self.claimants(key).into_iter().filter(is_stuck));
         }
     }
 

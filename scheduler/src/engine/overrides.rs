@@ -31,27 +31,30 @@ impl Overrides {
 
     /// Gives `span` a value, or takes it away. Returns whether any of it had one.
     pub(super) fn set(&mut self, key: &Arc<str>, span: Period, value: Option<Arc<str>>) -> bool {
-        let old = self.0.remove(key).unwrap_or_default();
-        let had_one = old.iter().any(|(own, _)| own.overlaps(span));
-        let cut = |keep: Period| old.iter().map(move |(own, value)| (own.intersection(keep), value.clone()));
-        let before = cut(Period { start: Time(i64::MIN), end: span.start });
-        let after = cut(Period { start: span.end, end: Time(i64::MAX) });
-        let new: Vec<_> =
-            before.chain(value.map(|value| (span, value))).chain(after).filter(|(own, _)| !own.is_empty()).collect();
-        if !new.is_empty() {
-            self.0.insert(key.clone(), new);
+        let spans = self.0.entry(key.clone()).or_default();
+        let hit = spans.partition_point(|(own, _)| own.end <= span.start)
+            ..spans.partition_point(|(own, _)| own.start < span.end);
+        let before = spans[hit.clone()].first().map(|(own, value)| (Period { end: span.start, ..*own }, value.clone()));
+        let after = spans[hit.clone()].last().map(|(own, value)| (Period { start: span.end, ..*own }, value.clone()));
+        let new = [before, value.map(|value| (span, value)), after].into_iter().flatten();
+        spans.splice(hit.clone(), new.filter(|(own, _)| !own.is_empty()));
+        if spans.is_empty() {
+            self.0.remove(key);
         }
-        had_one
+        !hit.is_empty()
     }
 
-    /// Returns whether it has dropped any.
-    pub(super) fn retain(&mut self, keeps: impl Fn(&str, Period) -> bool) -> bool {
-        let count = self.iter().count();
-        self.0.retain(|key, spans| {
-            spans.retain(|&(span, _)| keeps(key, span));
-            !spans.is_empty()
-        });
-        self.iter().count() < count
+    /// Those whose keys are kept, for a task whose instances span `whole`. One that has gained or lost its schedule
+    /// keeps each value that had no end.
+    pub(super) fn fitted(&self, whole: Period, keeps: impl Fn(&str) -> bool) -> Overrides {
+        let fit = |(key, spans): (&Arc<str>, &Vec<(Period, Arc<str>)>)| match spans.last().filter(|_| keeps(key))? {
+            (last, _) if last.overlaps(whole) => Some((key.clone(), spans.clone())),
+            (last, value) => {
+                let has_no_end = *last == Period::UNSCHEDULED || last.end == Time::LATEST;
+                (has_no_end && **key != *TOUCH).then(|| (key.clone(), vec![(whole, value.clone())]))
+            }
+        };
+        Overrides(self.0.iter().filter_map(fit).collect())
     }
 
     /// The most bytes that they can add to one instance's parameters.

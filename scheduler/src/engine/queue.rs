@@ -50,7 +50,7 @@ pub struct Queue {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
     Ready,
-    /// Ready, and to go before older periods.
+    /// Ready, and lending its rank to the older periods that must start before it.
     Urgent,
     Able,
 }
@@ -159,14 +159,14 @@ impl Engine {
     pub(super) fn requeue(&mut self, id: TrackId) {
         let (track, may_start) = (&self.tracks[id], self.may_start_another(id));
         let rank = self.next_ready(id).filter(|_| may_start).map(|key| {
-            let instance = &self.tracks[key];
+            let urgent = &self.tracks[self.most_urgent(id).unwrap_or(key)];
             Rank {
                 is_core_link: Reverse(track.nature.is_core_link),
-                is_favoured: Reverse(instance.marks.contains(Marks::FAVOURED)),
-                request: instance.claim.request,
+                is_favoured: Reverse(urgent.marks.contains(Marks::FAVOURED)),
+                request: urgent.claim.request,
                 warmth: track.warmth,
                 priority: Reverse(self.task(id).priority),
-                ticket: instance.ticket,
+                ticket: self.tracks[key].ticket,
             }
         });
         let stalest = self.next_able(id).filter(|_| may_start && !track.nature.is_core_link);
@@ -181,7 +181,11 @@ impl Engine {
     }
 
     pub(super) fn next_ready(&self, track: TrackId) -> Option<Key> {
-        self.queued(track, Kind::Urgent).next().or_else(|| self.queued(track, Kind::Ready).next())
+        self.queued(track, Kind::Ready).next()
+    }
+
+    pub(super) fn most_urgent(&self, track: TrackId) -> Option<Key> {
+        self.queued(track, Kind::Urgent).next()
     }
 
     pub(super) fn next_able(&self, track: TrackId) -> Option<Key> {

@@ -33,6 +33,8 @@ impl Engine {
     /// Each new period is a change. One that came after `revision` is not waited for, if the one before it will do.
     fn covered_at(&self, track: TrackId, mut covered: Time, revision: Revision) -> Time {
         let track = &self.tracks[track];
+        // After its `end` a task has no new periods.
+        covered = track.lifetime.map_or(covered, |lifetime| covered.min(lifetime.end));
         for newest in track.instances.within(Period { end: covered, ..Period::ALL_TIME }).rev() {
             let is_later =
                 newest.period.end == covered && newest.lacks > revision && newest.marks.contains(Marks::FIRED);
@@ -116,7 +118,16 @@ impl Engine {
             |&period: &Period| self.needed(child, period, edge(), self.revision()).span.overlaps(parent.span);
         match (self.tracks[parent.track].timeline(), track.timeline()) {
             (None, None) => visit(Period::UNSCHEDULED),
-            (Some(_), None) => [Period::UNSCHEDULED].into_iter().filter(reads_it).try_for_each(visit),
+            (Some(Timeline { covered, .. }), None) => {
+                // While it is stale, it may yet read the periods that were the latest when it went so.
+                let lacks = track.instances.get(Period::UNSCHEDULED.start).map_or(Revision::NONE, |own| own.lacks);
+                let start = self.needed(child, Period::UNSCHEDULED, edge(), lacks.min(self.revision())).span.start;
+                (Period { start, end: *covered })
+                    .overlaps(parent.span)
+                    .then_some(Period::UNSCHEDULED)
+                    .into_iter()
+                    .try_for_each(visit)
+            }
             (None, Some(_)) => track.due_in(Period::ALL_TIME).try_for_each(visit),
             (Some(Timeline { calendar, .. }), Some(own)) => {
                 let span = calendar.near_needers(&own.calendar, parent.span, edge().reach, own.covered);

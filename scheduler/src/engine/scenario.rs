@@ -102,6 +102,10 @@ impl Engine {
         tasks.map(move |&task| (task, &self.tracks[TrackId { task, scenario }].overrides))
     }
 
+    pub fn is_overridden(&self, track: TrackId) -> bool {
+        !self.tracks[track].overrides.is_empty()
+    }
+
     pub(super) fn is_own(&self, track: TrackId) -> bool {
         self.tracks.get(track).is_some_and(|track| track.role == Role::Own)
     }
@@ -163,13 +167,21 @@ impl Engine {
         self.end_sweep();
         self.forget_obstacles();
         self.rewarm_scenario(scenario);
-        let outdated = affected.into_iter().flat_map(|(id, has_read_periods)| {
+        let mut outdated = Vec::new();
+        for (id, has_read_periods) in affected {
             let track = &self.tracks[id];
-            let periods = has_read_periods.then(|| track.reached_in(Period::ALL_TIME)).into_iter().flatten();
-            let only = (!track.is_scheduled()).then_some(Period::UNSCHEDULED);
-            periods.filter(|_| track.is_scheduled()).chain(only).map(move |span| Target { track: id, span })
-        });
-        outdated.collect()
+            let periods: Vec<Period> = match track.is_scheduled() {
+                true => track.reached_in(Period::ALL_TIME).take_while(|_| has_read_periods).collect(),
+                false => vec![Period::UNSCHEDULED],
+            };
+            for &period in periods.iter().filter(|_| has_read_periods) {
+                // Periods mark their readers when they change, and these are about to lose sight of theirs.
+                let key = self.bring_in(id, period);
+                self.edit(key).marks |= Marks::MUST_RUN;
+            }
+            outdated.extend(periods.into_iter().map(|span| Target { track: id, span }));
+        }
+        outdated
     }
 
     /// Drops the overrides that the definitions no longer have a place for.
@@ -179,12 +191,10 @@ impl Engine {
             .iter()
             .flat_map(|(&scenario, own)| own.overridden.iter().map(move |&task| TrackId { task, scenario }));
         for track in overridden.collect::<Vec<_>>() {
-            let (task, whole, mut overrides) =
-                (self.task(track), self.tracks[track].whole(), self.tracks[track].overrides.clone());
-            let fits = |key: &str, span: Period| {
-                span.overlaps(whole) && if key == TOUCH { task.is_source() } else { task.params.contains_key(key) }
-            };
-            if overrides.retain(fits) {
+            let (task, own) = (self.task(track), &self.tracks[track]);
+            let keeps = |key: &str| if key == TOUCH { task.is_source() } else { task.params.contains_key(key) };
+            let overrides = own.overrides.fitted(own.whole(), keeps);
+            if overrides != own.overrides {
                 self.set_overrides(track, overrides);
             }
         }
@@ -224,7 +234,7 @@ impl Engine {
             self.set_finished(track, range.span, range.state);
         }
         if !self.tracks[track].is_scheduled() {
-            self.present(track);
+            self.finish_source(track, Period::UNSCHEDULED, State::Succeeded);
         }
     }
 
@@ -241,11 +251,20 @@ impl Engine {
 
     /// The parents of a track are now other tracks.
     fn read_anew(&mut self, track: TrackId) {
-        let due = self.tracks[track].due_in(self.tracks[track].whole()).map(|period| Key::new(track, period));
-        for key in due.filter(|&key| self.will_run(key)).collect::<Vec<_>>() {
+        for period in self.tracks[track].due_in(self.tracks[track].whole()).collect::<Vec<_>>() {
+            let key = Key::new(track, period);
+            let is_wanted = self.will_run(key);
             // What a running attempt is reading may now be overwritten under it.
             self.stop(key, Stop::Cancelled);
-            self.keep_due(key);
+            if is_wanted {
+                self.keep_due(key);
+                // What its new parents had before now never held in this scenario.
+                (self.tracks[key].verdict, self.tracks[key].lacks) = (State::Idle, self.revision());
+                self.tracks[key].marks -= Marks::FIRED;
+                self.update_range(key);
+            } else {
+                self.make_idle(key);
+            }
         }
     }
 }

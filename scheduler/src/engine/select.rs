@@ -99,7 +99,6 @@ impl Engine {
     pub fn view(&self, key: Key) -> View<'_> {
         let (instance, state) = (self.tracks.instance(key), self.state(key));
         let success = instance.and_then(|instance| instance.success());
-        let forgotten = instance.filter(|instance| instance.verdict == State::Succeeded).map(|instance| instance.lacks);
         View {
             period: self.period(key),
             state,
@@ -107,7 +106,7 @@ impl Engine {
             success,
             result_lacks: match state {
                 State::Succeeded => Some(Revision::NONE),
-                _ => success.map(|success| success.lacks).or(forgotten),
+                _ => success.map(|success| success.lacks),
             },
         }
     }

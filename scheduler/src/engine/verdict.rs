@@ -16,6 +16,14 @@ impl Engine {
         self.pass_verdict(key, state, Revision::NONE);
     }
 
+    /// Says how a source stands. A task that has just become one may still have an attempt, which then decides.
+    pub(super) fn finish_source(&mut self, track: TrackId, period: Period, state: State) {
+        let key = self.bring_in(track, period);
+        if self.tracks[key].state != State::Running {
+            self.finish(key, state);
+        }
+    }
+
     /// Gives an instance that isn't running a verdict. If that `lacks` a change, the instance stays due.
     pub(super) fn pass_verdict(&mut self, key: Key, verdict: State, lacks: Revision) {
         let instance = self.edit(key);
@@ -36,7 +44,7 @@ impl Engine {
             let blocked = |&child: &Key| {
                 self.tracks.instance(child).is_some_and(|child| child.blocker.is_some_and(|on| on.track == key.track))
             };
-            children.filter(blocked).collect::<Vec<_>>().into_iter().for_each(|child| self.wait_afresh(child));
+            self.woken.extend(children.filter(blocked).collect::<Vec<_>>());
         }
         // A failure stays in memory, where a `run` finds the number of its last attempt.
         if key.is_period() && self.tracks[key].state.is_done() {
@@ -50,7 +58,12 @@ impl Engine {
         if self.tracks[key].state == State::Running {
             return self.after_attempt(key, Afterwards::GoIdle);
         }
-        (self.tracks[key].verdict, self.tracks[key].lacks) = (State::Idle, Revision::NONE);
+        let instance = &mut self.tracks[key];
+        // A request from before the change can still do with the result.
+        let last = instance.attempt.as_ref().filter(|last| last.has_succeeded() && !key.is_period());
+        (instance.verdict, instance.lacks) =
+            last.map_or((State::Idle, Revision::NONE), |last| (State::Succeeded, last.lacks));
+        instance.marks |= Marks::READ;
         self.leave_line(key, State::Idle);
         self.announce(key);
         // Readers that had found it done are not watching it, and must ask for it again.
@@ -92,12 +105,13 @@ impl Engine {
             let state = track.finished.at(key.start).map_or(State::Idle, |range| range.state);
             let instance = track.instances.get_or_idle(period);
             (instance.state, instance.verdict) = (state, state);
-            instance.marks.set(Marks::READ, state != State::Idle);
-            // A scenario drops its ranges while it shares a task, so any of its periods may have had attempts.
-            instance
-                .marks
-                .set(Marks::FORGOTTEN, key.is_period() && !is_source && (state != State::Idle || !id.is_base()));
+            // A scenario drops its ranges while it shares a task, so any of its periods may have a past.
+            let has_a_past = key.is_period() && (state != State::Idle || !id.is_base());
+            instance.marks.set(Marks::READ, has_a_past);
+            instance.marks.set(Marks::FORGOTTEN, has_a_past && !is_source);
             instance.marks.set(Marks::MUST_RUN, state != State::Succeeded);
+            instance.earlier_success = (state == State::Succeeded && !is_source).then(|| Box::new(Attempt::stand_in()));
+            self.pending.effects.recalls.extend((has_a_past && !is_source).then_some(key));
         }
         key
     }
@@ -107,9 +121,10 @@ impl Engine {
         if !self.tracks.instance(key).is_some_and(|instance| instance.marks.contains(Marks::FORGOTTEN)) {
             return;
         }
-        let revision = self.revision();
         let instance = self.edit(key);
-        attempts.iter_mut().for_each(|attempt| attempt.lacks = attempt.lacks.min(instance.lacks).min(revision));
+        // Without a stand-in, a scenario has shared the task since, and they may lack any change.
+        let lacks = instance.earlier_success.take().map_or(Revision::default(), |stand_in| stand_in.lacks);
+        attempts.iter_mut().for_each(|attempt| attempt.lacks = attempt.lacks.min(lacks));
         instance.attempt = attempts.pop().map(Box::new);
         if instance.success().is_none() {
             instance.earlier_success = attempts.into_iter().rfind(Attempt::has_succeeded).map(Box::new);

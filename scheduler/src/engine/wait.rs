@@ -30,10 +30,9 @@ impl Engine {
         if instance.state == State::Running {
             return self.after_attempt(key, Afterwards::RunAgain);
         }
-        let (was_due, period, marks) = (instance.state.is_due(), instance.period, instance.marks);
+        let (was_due, period) = (instance.state.is_due(), instance.period);
         self.wait_afresh(key);
         if !was_due {
-            self.pending.effects.recalls.extend(marks.contains(Marks::FORGOTTEN).then_some(key));
             self.update_range(key);
             self.clear_obstacles(key.track, period);
             self.claim_own(key);
@@ -129,7 +128,7 @@ impl Engine {
     fn has_parents_for(&mut self, key: Key, revision: Revision, resume: Option<Blocker>) -> bool {
         let Some(blocker) = self.first_unmet(key, revision, resume) else { return true };
         self.watch(key, blocker);
-        if resume.is_none() || !self.state(blocker.key()).is_due() {
+        if resume.is_none() || (self.state(blocker.key()) == State::Idle && !self.awaits_slot(blocker.key())) {
             self.need_idle_parents(key);
             self.press(key);
         }

@@ -178,6 +178,28 @@ impl Engine {
         self.outdate(&children.into_iter().filter(is_outdated).map(Target::unscheduled).collect::<Vec<_>>())
     }
 
+    /// A period that accepted the failure of one of these periods runs again, now that they are being tried again.
+    pub(super) fn repeat_lenient_readers(&mut self, retried: &[Target]) {
+        let mut readers = Vec::new();
+        for &parent in retried.iter().filter(|parent| parent.key().is_period()) {
+            for (index, track) in self
+                .children(parent.track, 0)
+                .filter(|&(index, _)| self.child_edge(parent.track, index).reach.allow_failure)
+            {
+                _ = self.readers_in::<()>(parent, (index, track), |span| {
+                    let has_read = span.scheduled().is_some()
+                        && matches!(self.state(Key::new(track, span)), State::Running | State::Succeeded);
+                    readers.extend(has_read.then_some(Target { track, span }));
+                    ControlFlow::Continue(())
+                });
+            }
+        }
+        if !readers.is_empty() {
+            self.next_revision();
+            self.spread(self.wave(&readers, Cause::Edit, usize::MAX).expect("there is room for all"), Cause::Edit);
+        }
+    }
+
     /// From now on something may be idle, failed or cancelled below an instance that a change has gone through.
     pub(super) fn end_sweep(&mut self) {
         self.sweep = self.sweep.checked_add(1).unwrap_or(1);
@@ -222,7 +244,7 @@ impl Engine {
         instance.date_results(revision);
         let is_new = !instance.state.is_due();
         if is_new {
-            instance.lacks = revision;
+            instance.go_stale(revision);
         }
         if is_new || marks.contains(Marks::MUST_RUN) {
             instance.marks |= marks;

@@ -123,7 +123,7 @@ impl Subscribers {
         let mut instances = describe(engine, std::iter::from_fn(|| owed.pop_first()));
         for (key, instance) in &mut instances {
             instance.obstacle =
-                setback::obstructed(engine, *key).map(|error| error.message().to_owned()).unwrap_or_default();
+                setback::obstructed(engine, *key, None).map(|error| error.message().to_owned()).unwrap_or_default();
         }
         if !owed.is_empty() {
             _ = news.send_replace(Ok(()));
@@ -171,13 +171,14 @@ impl Subscribers {
                     owed.extend(keys.get(&key));
                     _ = news.send_replace(Ok(()));
                 }
-                Kind::Wait { revision, .. } => {
+                Kind::Wait { request, revision, .. } => {
                     if engine.includes(key, *revision) {
                         owed.remove(&key);
                     }
                     if owed.is_empty() {
                         self.serve(engine, id);
-                    } else if let Some(error) = owed.contains(&key).then(|| setback::obstructed(engine, key)).flatten()
+                    } else if let Some(error) =
+                        owed.contains(&key).then(|| setback::obstructed(engine, key, Some(*request))).flatten()
                     {
                         self.fail(engine, id, error);
                     }
@@ -212,6 +213,12 @@ impl Subscribers {
             Some(task) => subscription.keys.range(Key::range_of(task)).copied().collect(),
             None => subscription.keys.clone(),
         };
+        // A slot gives a wait nothing more to wait for.
+        let is_wait = matches!(subscription.kind, Kind::Wait { .. });
+        let track = only.and_then(|task| subscription.selection.track(engine, task).ok());
+        if is_wait && track.is_some_and(|track| old.iter().all(|key| key.track == track)) {
+            return;
+        }
         let new = match subscription.named(engine, only, limits::SUBSCRIBED + old.len() - self.by_key.len()) {
             Ok(new) => new,
             Err(error) => return self.fail(engine, id, error),
@@ -231,8 +238,12 @@ impl Subscribers {
             self.added.push((key, id));
             subscription.add_key(engine, key);
         }
+        if only.is_none() {
+            // An apply may have changed them without a word, as with a new `end`.
+            self.added.extend(old.intersection(&new).map(|&key| (key, id)));
+        }
         // It is answered even if it names nothing, or has just lost all that it was owed.
-        self.added.extend(subscription.owed.is_empty().then_some((Key::FIRST, id)).filter(|_| only.is_none()));
+        self.added.extend((subscription.owed.is_empty() && (is_wait || only.is_none())).then_some((Key::FIRST, id)));
     }
 
     fn serve(&mut self, engine: &mut Engine, id: SubscriptionId) {

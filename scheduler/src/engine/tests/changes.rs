@@ -313,3 +313,78 @@ fn a_change_past_a_limit_changes_nothing() {
     let edits = [sim.edit("rates", crate::engine::TOUCH, Some("")), sim.edit("a", "p", Some(&huge))];
     assert!(sim.engine.change(&edits).is_err() && sim.engine.decide().records.is_empty());
 }
+
+#[test]
+fn a_value_outlives_a_gain_or_loss_of_the_schedule_but_not_its_key() {
+    let mut sim = settled(1, [model("a", &[])]);
+    sim.set("a", "p", "7");
+    let mut value_after = |task: Task| {
+        sim.apply([task]);
+        sim.engine.params(sim.key("a")).map(|(_, value)| value.to_owned()).collect::<String>()
+    };
+    let daily = Task { schedule: Some("@daily".into()), ..model("a", &[]) };
+    assert_eq!([daily, model("a", &[]), task("a", &[]), model("a", &[])].map(&mut value_after), ["7", "7", "", "0"]);
+}
+
+#[test]
+fn a_child_with_no_schedule_goes_on_reading_the_last_period_before_its_parents_end() {
+    let feed = Task { end: Some("2026-03-02".into()), ..scheduled("feed", "@daily", &[]) };
+    let mut sim = settled(1, [feed, task("view", &["feed"])]);
+    sim.work_until("2026-03-09T12:00Z");
+    sim.rerun("view");
+    assert_eq!(
+        sim.engine.inputs(sim.running_id("view")).unwrap().next().unwrap().period.start,
+        at("2026-03-02T00:00Z")
+    );
+}
+
+#[test]
+fn a_touch_leaves_an_attempt_from_before_the_task_was_a_source_to_end() {
+    let mut sim = Simulation::new("2026-03-02T12:00Z", 1, [scheduled("file", "@daily", &[])]);
+    sim.run("file");
+    sim.apply([Task { schedule: Some("@daily".into()), ..source("file") }]);
+    sim.touch("file");
+    sim.succeed_all();
+    assert_eq!(sim.state("file"), State::Succeeded);
+}
+
+#[test]
+fn a_manual_period_goes_idle_and_keeps_its_last_result() {
+    let mail = Task { manual: true, ..scheduled("mail", "@daily", &["day"]) };
+    let mut sim = settled(1, [scheduled("day", "@daily", &[]), mail]);
+    sim.rerun("day");
+    assert_eq!(sim.work_off(), ["day 2026-03-01"]);
+    let view = sim.engine.view(sim.key("mail"));
+    assert_eq!((view.state, view.success.unwrap().number, view.result_lacks), (State::Idle, 1, Some(Revision(1))));
+}
+
+#[test]
+fn a_period_that_accepted_a_failure_runs_again_when_that_is_retried() {
+    let day = Task {
+        after: vec![edge("feed", Reach { allow_failure: true, ..Reach::default() })],
+        ..scheduled("day", "@daily", &[])
+    };
+    let mut sim = Simulation::new("2026-03-02T12:00Z", 1, [scheduled("feed", "@daily", &[]), day]);
+    sim.run("day");
+    sim.end("feed 2026-03-01", Failed);
+    sim.work_off();
+    sim.run("feed");
+    assert_eq!(sim.work_off(), ["feed 2026-03-01", "day 2026-03-01"]);
+}
+
+#[test]
+fn a_request_outlives_a_later_change_that_idles_a_manual_parent_or_fails() {
+    let mut sim = Simulation::new(
+        "2026-03-02T12:00Z",
+        2,
+        [source("rates"), Task { manual: true, ..task("m", &["rates"]) }, model("n", &["m"])],
+    );
+    sim.run("n");
+    sim.wait_for("n");
+    sim.touch("rates");
+    assert_eq!(sim.work_off(), ["m", "n"]);
+    sim.run("n");
+    sim.end("m", Succeeded);
+    sim.end("n", Failed);
+    assert_eq!([0, 1].map(|revision| sim.engine.includes(sim.key("n"), Revision(revision))), [true, false]);
+}

@@ -1,7 +1,7 @@
 //! The engine against a model that shares none of its machinery: it lists every period, keeps a state for each, and
 //! works everything out afresh from `docs/time.md` after each event.
 //!
-//! It leaves what changes do to `purity`: here no schedule is below a task that a new period makes stale.
+//! It leaves what changes do to `purity`: here no period allows a failure, or is below a task that goes stale.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -134,7 +134,8 @@ impl Model {
     fn is_being_read(&self, id: Id) -> bool {
         // One that started before the latest slot may be reading an earlier period.
         let reads = |child: Id| {
-            let is_behind = child.1 == Period::UNSCHEDULED && self.facts[&child].again;
+            let Facts { again, outdated, cancelling, .. } = self.facts[&child];
+            let is_behind = child.1 == Period::UNSCHEDULED && (again || outdated || cancelling);
             self.parents(child).into_iter().any(|(parent, _)| parent == id || (is_behind && parent.0 == id.0))
         };
         self.in_state(State::Running).into_iter().any(reads)
@@ -278,7 +279,7 @@ fn random_tasks(random: &mut fastrand::Rng) -> Vec<Task> {
     for (index, schedule) in crons.iter().enumerate() {
         let mut after = Vec::new();
         for (parent, cron) in crons.iter().enumerate() {
-            let mut reach = Reach { allow_failure: random.u8(..4) == 0, ..Reach::default() };
+            let mut reach = Reach { allow_failure: schedule.is_none() && random.u8(..4) == 0, ..Reach::default() };
             reach.last = (cron.is_some() && random.u8(..6) == 0).then(|| random.u32(1..4));
             reach.lag = if cron.is_some() && schedule.is_some() && random.u8(..5) == 0 { random.u32(1..3) } else { 0 };
             // A lag may point forwards, and so close a cycle, where every task has a schedule.

@@ -41,7 +41,8 @@ struct Wait {
     key: Key,
     request: RequestId,
     revision: Revision,
-    /// All that has been true of it since.
+    /// The instances that it has depended on since, and all that has been true of them.
+    reads: BTreeSet<(usize, Time)>,
     allowed: Value,
 }
 
@@ -50,7 +51,7 @@ fn random_parents(random: &mut fastrand::Rng, earlier: &[Task], is_scheduled: bo
     for parent in earlier {
         let has_periods = parent.schedule.is_some();
         let reach = Reach {
-            allow_failure: !is_scheduled && random.u8(..4) == 0,
+            allow_failure: random.u8(..4) == 0,
             last: (has_periods && random.u8(..6) == 0).then(|| random.u32(1..4)),
             lag: u32::from(has_lags && has_periods && is_scheduled && random.u8(..4) == 0),
         };
@@ -76,6 +77,7 @@ fn random_tasks(random: &mut fastrand::Rng, has_lags: bool) -> Vec<Task> {
                 core: random.u8(..8) == 0,
                 scenarios: random.u8(..12) > 0,
                 retries: random.u32(..2),
+                timeout: random.bool().then_some(HOUR),
                 max_parallel: Some(random.u32(1..3)),
                 ..plain
             },
@@ -120,8 +122,12 @@ impl World {
             for key in engine.instances(Target { track: parent, span }) {
                 let value = match engine.state(key) {
                     _ if period.scheduled().is_some() && !key.is_period() => None,
-                    State::Skipped => Some(Value::new()),
+                    State::Skipped => {
+                        known.entry((edge.parent(), key.start)).or_insert(Some(Value::new()));
+                        Some(Value::new())
+                    }
                     State::Failed | State::Cancelled if edge.reach.allow_failure => {
+                        self.scratch(edge.parent(), scenario, engine.period(key), known);
                         Some([(edge.parent(), key.start, FAILED.into())].into())
                     }
                     _ => self.scratch(edge.parent(), scenario, engine.period(key), known),
@@ -251,7 +257,14 @@ impl World {
             (41..45, _) if is_runnable && !is_source => {
                 let (key, request, revision) = (target.key(), engine.new_request(), engine.revision());
                 engine.wait_for(key, request, revision);
-                self.waits.push(Wait { scenario: named.track.scenario, key, request, revision, allowed: Value::new() });
+                self.waits.push(Wait {
+                    scenario: named.track.scenario,
+                    key,
+                    request,
+                    revision,
+                    reads: [(key.track.task.0 as usize, key.start)].into(),
+                    allowed: Value::new(),
+                });
                 self.widen_allowed();
             }
             (45, _) if is_runnable => {
@@ -299,13 +312,15 @@ impl World {
             engine.stop_waiting(wait.key, wait.request);
         }
         for index in 0..self.waits.len() {
-            let Wait { scenario, key, .. } = self.waits[index];
-            let mut known = BTreeMap::new();
-            let is_pure =
-                self.scratch(key.track.task.0 as usize, scenario, self.sim.engine.period(key), &mut known).is_some();
+            let (Wait { scenario, reads, .. }, mut known) = (&self.waits[index], BTreeMap::new());
+            for &(task, start) in reads {
+                let period = self.sim.engine.period(Key { track: TaskId(task as u32).base(), start });
+                self.scratch(task, *scenario, period, &mut known);
+            }
+            self.waits[index].reads.extend(known.keys());
             self.waits[index]
                 .allowed
-                .extend(known.into_values().flatten().flatten().chain((!is_pure).then(Fact::default)));
+                .extend(known.into_values().flat_map(|value| value.unwrap_or([Fact::default()].into())));
         }
     }
 
@@ -318,8 +333,15 @@ impl World {
             let is_checked =
                 !wait.allowed.contains(&Fact::default()) && self.sim.engine.state(wait.key) != State::Skipped;
             if let Some(value) = self.warehouse.get(&wait.key).into_iter().flatten().find(|_| is_checked) {
-                let old = value.iter().find(|fact| fact.2 != FAILED && !wait.allowed.contains(fact));
-                assert_eq!(old, None, "{:?} lacks a change up to {:?}", wait.key, wait.revision);
+                // Several slots can pass in one step, so a later period need never have been the latest.
+                let is_later = |&(task, start, _): &Fact| {
+                    wait.reads
+                        .range((task, Key::FIRST.start)..=(task, start))
+                        .next_back()
+                        .is_some_and(|read| read.1 < start)
+                };
+                let old = value.iter().find(|fact| fact.2 != FAILED && !wait.allowed.contains(fact) && !is_later(fact));
+                assert_eq!(old, None, "{:?} lacks a change up to {:?} of {:?}", wait.key, wait.revision, wait.reads);
             }
             self.sim.engine.stop_waiting(wait.key, wait.request);
         }
@@ -327,7 +349,7 @@ impl World {
 
         let engine = &self.sim.engine;
         for wait in &self.waits {
-            let obstacle = engine.obstacle(wait.key);
+            let obstacle = engine.obstacle(wait.key, Some(wait.request));
             assert!(
                 obstacle.is_none_or(|key| !engine.is_coming(key) && !engine.state(key).is_done()),
                 "{obstacle:?} is none"
@@ -375,7 +397,11 @@ impl World {
             self.widen_allowed();
         }
         let engine = &self.sim.engine;
-        for wait in self.waits.iter().filter(|wait| self.running.is_empty() && engine.obstacle(wait.key).is_none()) {
+        for wait in self
+            .waits
+            .iter()
+            .filter(|wait| self.running.is_empty() && engine.obstacle(wait.key, Some(wait.request)).is_none())
+        {
             let holdup = engine.holdup(wait.key);
             let is_patient =
                 engine.awaits_slot(holdup) || (engine.task(holdup.track).is_source() && engine.state(holdup).is_due());

@@ -110,3 +110,52 @@ fn overriding_a_leaf_allocates_the_same_on_a_hundred_thousand_tasks_as_on_a_hund
     let (small, large) = (cost(100), cost(100_000));
     assert!(small == large && small < 50_000, "{small} and {large} bytes");
 }
+
+#[test]
+fn the_timeout_of_an_attempt_in_a_deleted_scenario_passes_quietly() {
+    let mut sim = settled(1, [Task { timeout: Some(MINUTE), ..model("a", &[]) }]);
+    sim.create_scenario("high");
+    sim.set("high/a", "p", "1");
+    sim.engine.delete_scenario(sim.key("high/a").track.scenario);
+    sim.wait(HOUR);
+    assert_eq!(sim.stop_orders.len(), 1);
+}
+
+#[test]
+fn c6_a_wait_in_a_scenario_is_served_under_a_schedule_that_never_catches_up() {
+    let mut sim = settled(
+        4,
+        [model("a", &[]), Task { schedule: Some("@hourly".into()), ..model("feed", &["a"]) }, model("view", &["feed"])],
+    );
+    sim.create_scenario("high");
+    sim.set("high/a", "p", "1");
+    sim.end("high/a", Succeeded);
+    sim.wait_for("high/view");
+    sim.wait(HOUR);
+    sim.end("high/feed 2026-03-02T11:00", Succeeded);
+    assert!(sim.running().contains(&"high/view".to_owned()), "{:?}", sim.running());
+}
+
+#[test]
+fn a_period_whose_touch_is_taken_back_is_as_in_base() {
+    let file = Task { schedule: Some("@daily".into()), ..source("file") };
+    let mut sim = Simulation::new("2026-03-05T12:00Z", 1, [file]);
+    sim.create_scenario("high");
+    ["file 2026-03-01", "high/file 2026-03-01", "high/file 2026-03-02", "high/file 2026-03-03"]
+        .into_iter()
+        .for_each(|name| _ = sim.touch(name));
+    sim.change(&[sim.edit("high/file 2026-03-01", TOUCH, None), sim.edit("high/file 2026-03-02", TOUCH, None)]);
+    assert_eq!(
+        ["01", "02", "03"].map(|day| sim.state(&format!("high/file 2026-03-{day}")).is_done()),
+        [true, false, true]
+    );
+}
+
+#[test]
+fn an_edit_of_a_period_runs_the_periods_below_it_that_have_run_in_base() {
+    let daily = |name, parents| Task { schedule: Some("@daily".into()), ..model(name, parents) };
+    let mut sim = settled(1, [daily("a", &[]), daily("b", &["a"])]);
+    sim.create_scenario("high");
+    sim.set("high/a", "p", "1");
+    assert_eq!(sim.work_off(), ["high/a 2026-03-01", "high/b 2026-03-01"]);
+}

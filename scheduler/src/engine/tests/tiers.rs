@@ -85,18 +85,18 @@ fn a_watch_asks_again_in_the_turn_in_which_its_target_goes_stale() {
 }
 
 #[test]
-fn a_requested_period_goes_before_older_ones_of_its_task() {
-    let mut sim = Simulation::new("2026-03-02T12:00Z", 1, [scheduled("hourly", "@hourly", &[])]);
-    sim.wait(3 * HOUR);
+fn a_requested_period_takes_the_older_ones_of_its_task_to_the_front() {
+    let mut sim = backlog(leaves(&["other"]).into_iter().chain([scheduled("hourly", "@hourly", &[])]));
+    sim.wait(2 * HOUR);
     sim.wait_for("hourly");
-    assert_eq!(sim.work_off(), ["hourly 2026-03-02T12:00", "hourly 2026-03-02T14:00", "hourly 2026-03-02T13:00"]);
+    assert_eq!(sim.work_off(), ["hourly 2026-03-02T12:00", "hourly 2026-03-02T13:00", "other"]);
 }
 
 #[test]
 fn subscribing_starts_no_idle_task() {
     let mut sim = Simulation::new("2026-03-02T12:00Z", 1, [task("a", &[])]);
     sim.wait_for("a");
-    assert_eq!((sim.running().len(), sim.engine.obstacle(sim.key("a"))), (0, Some(sim.key("a"))));
+    assert_eq!((sim.running().len(), sim.engine.obstacle(sim.key("a"), None)), (0, Some(sim.key("a"))));
 }
 
 #[test]
@@ -116,9 +116,9 @@ fn a_subscriber_hears_of_a_failure_at_once_although_another_parent_still_runs() 
     sim.end("bad", Failed);
     sim.wait_for("y");
     assert!(sim.noticed.contains(&sim.key("x")));
-    assert_eq!(["x", "y"].map(|name| sim.engine.obstacle(sim.key(name))), [Some(sim.key("bad")); 2]);
+    assert_eq!(["x", "y"].map(|name| sim.engine.obstacle(sim.key(name), None)), [Some(sim.key("bad")); 2]);
     sim.run("bad");
-    assert_eq!(["x", "y"].map(|name| sim.engine.obstacle(sim.key(name))), [None; 2]);
+    assert_eq!(["x", "y"].map(|name| sim.engine.obstacle(sim.key(name), None)), [None; 2]);
 }
 
 #[test]
@@ -165,4 +165,19 @@ fn the_revision_of_a_request_that_was_given_up_lets_nothing_start_early() {
     sim.wait_for("view");
     assert_eq!(sim.engine.tier(sim.key("a")), Some(Tier::Requested));
     assert_eq!(sim.work_off(), ["a", "view"]);
+}
+
+#[test]
+fn a_failure_under_a_later_change_is_no_obstacle_to_an_earlier_request() {
+    let mut sim = settled(2, [task("slow", &[]), task("bad", &[]), task("mid", &["bad"]), task("x", &["mid", "slow"])]);
+    let revision = sim.rerun("slow").revision;
+    sim.rerun("bad");
+    let later = sim.wait_for("x");
+    sim.end("bad", Failed);
+    let (key, earlier) = (sim.key("x"), sim.engine.new_request());
+    sim.engine.wait_for(key, earlier, revision);
+    sim.turn();
+    assert_eq!([later, earlier].map(|request| sim.engine.obstacle(key, Some(request))), [Some(sim.key("bad")), None]);
+    sim.succeed_all();
+    assert!(sim.engine.includes(key, revision));
 }
