@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum};
 use futures::future::try_join_all;
 use tokio::sync::mpsc::UnboundedReceiver;
 use watchpot_chassis::Peer;
-use watchpot_integration_tests::{Cluster, Sandbox, psql, redis_url};
+use watchpot_integration_tests::{Cluster, Sandbox, empty_redis, psql};
 use watchpot_proto::v1::{
     self, change_service_client::ChangeServiceClient, definition_service_client::DefinitionServiceClient, edit::Kind,
     priority_service_client::PriorityServiceClient, scenario_service_client::ScenarioServiceClient,
@@ -129,7 +129,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 impl Bench {
     async fn new(shape: Shape, size: usize) -> anyhow::Result<Bench> {
         let sandbox = Sandbox::new("");
-        let (cluster, server) = (sandbox.cluster_with("", &format!("--redis {}", redis_url())), sandbox.server());
+        let (cluster, server) = (sandbox.cluster_with("", &format!("--redis {}", empty_redis())), sandbox.server());
         let source = v1::Task { name: SOURCE.into(), action: Some(Action::Source(true)), ..Default::default() };
         let tasks = (0..size).map(|index| shape.task(index, size)).chain([source]).collect();
         let definitions = Some(v1::Definitions { tasks, ..Default::default() });

@@ -37,8 +37,11 @@ pub fn postgres_database() -> String {
     format!("{}/{name}", server.rsplit_once('/').expect("the URL names a database").0)
 }
 
-pub fn redis_url() -> String {
-    env::var("WATCHPOT_TEST_REDIS").expect("this needs Redis: run it with scripts/with-servers")
+/// Empties the test server, which suits only a caller that has it to itself, and returns its URL.
+pub fn empty_redis() -> String {
+    let url = env::var("WATCHPOT_TEST_REDIS").expect("this needs Redis: run it with scripts/with-servers");
+    Finished::of(Command::new("redis-cli").args(["-u", &url, "flushall"])).success();
+    url
 }
 
 pub fn psql(url: &str, sql: &str) -> String {

@@ -16,7 +16,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 use watchpot_chassis::Peer;
-use watchpot_integration_tests::{Sandbox, redis_url};
+use watchpot_integration_tests::{Sandbox, empty_redis};
 use watchpot_proto::v1::{
     self, change_service_client::ChangeServiceClient, definition_service_client::DefinitionServiceClient,
     instance_service_client::InstanceServiceClient, priority_service_client::PriorityServiceClient,
@@ -68,7 +68,7 @@ async fn play(script: &Arc<Script>, policy: Policy, speed: f64) -> anyhow::Resul
     let [window, full_pass] = [window, full_pass].map(|time| time.div_f64(speed).as_millis());
     let sandbox = Sandbox::new("");
     let _cluster =
-        sandbox.cluster_with("", &format!("--redis {} --window {window}ms --full-pass {full_pass}ms", redis_url()));
+        sandbox.cluster_with("", &format!("--redis {} --window {window}ms --full-pass {full_pass}ms", empty_redis()));
     let server = sandbox.server();
 
     let (worker, mut assignments) = Worker::connect("worker", sandbox.server(), HANDLER, policy.slots).await?;

@@ -9,9 +9,7 @@ use watchpot_model::{Period, limits};
 
 use super::{
     Changed, Engine, Key, Overrides, Record, ScenarioId, State, TOUCH, Target, TaskId, TooMany, TrackId,
-    instance::Marks,
-    scenario::Roles,
-    wave::{Cause, Descent},
+    descent::Descent, instance::Marks, scenario::Roles, wave::Cause,
 };
 
 /// One value of one track. The track need not be its scenario's own yet.

@@ -24,6 +24,7 @@ mod change;
 mod claim;
 mod clash;
 mod cutoff;
+mod descent;
 mod dispatch;
 mod effects;
 mod explain;

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use watchpot_model::{Period, limits};
 
-use super::{Engine, Key, State, Target, TooMany, instance::Stage, walk::Walk, wave::Descent};
+use super::{Engine, Key, State, Target, TooMany, descent::Descent, instance::Stage, walk::Walk};
 
 #[derive(Default)]
 pub struct Survey {

@@ -7,6 +7,7 @@ mod links;
 mod progress;
 mod sightings;
 mod subscribers;
+mod subscription;
 
 use std::{
     mem,
@@ -18,7 +19,8 @@ use anyhow::Context;
 pub use answers::RequestId;
 pub use campaign::campaign;
 pub use handle::{Handle, Leadership, not_leading};
-pub use subscribers::{Served, SubscriptionId, Unsent};
+pub use subscribers::{SubscriptionId, Unsent};
+pub use subscription::Served;
 use tokio::{sync::mpsc, task::JoinSet, time::timeout};
 use watchpot_chassis::{Shutdown, lease::Lease};
 use watchpot_model::Time;

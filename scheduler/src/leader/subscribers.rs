@@ -9,30 +9,23 @@ use prost::Message;
 use tokio::sync::{oneshot, watch};
 use tonic::Status;
 use watchpot_model::limits;
-use watchpot_proto::{
-    BATCH_BYTES,
-    v1::{self, ErrorReason},
-};
+use watchpot_proto::{BATCH_BYTES, v1};
 
-use super::sightings::Sightings;
+use super::{
+    sightings::Sightings,
+    subscription::{Kind, Served, Subscription},
+};
 use crate::{
     api::{
         selection::{self, Selection},
         setback, wire,
     },
-    engine::{Engine, Key, Moved, RequestId, Revision, ScenarioId, TaskId, TrackId},
+    engine::{Engine, Key, Moved, Revision, TaskId, TrackId},
 };
 
 /// Chosen by the call, so that it can close what it has opened without having heard back.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SubscriptionId(u64);
-
-pub struct Served {
-    pub revision: Revision,
-    /// The first of `count`.
-    pub instances: Vec<(Key, v1::Instance)>,
-    pub count: usize,
-}
 
 pub struct Unsent {
     pub revision: Revision,
@@ -47,25 +40,6 @@ pub struct Subscribers {
     /// What has been added in this turn, and is to be looked at after it.
     added: Vec<(Key, SubscriptionId)>,
     pub sightings: Sightings,
-}
-
-struct Subscription {
-    selection: Selection,
-    scenario: ScenarioId,
-    keys: BTreeSet<Key>,
-    /// Of a wait, the keys that lack its revision. Of a watch, those whose latest state it has not been sent.
-    owed: BTreeSet<Key>,
-    kind: Kind,
-}
-
-enum Kind {
-    Wait {
-        request: RequestId,
-        revision: Revision,
-        reply: oneshot::Sender<Result<Served, Status>>,
-    },
-    /// Changes when something is owed, or holds the error that has ended the watch.
-    Watch(watch::Sender<Result<(), Status>>),
 }
 
 impl SubscriptionId {
@@ -269,46 +243,6 @@ impl Subscribers {
             subscription.kind.leave(engine, key);
         }
         Some(subscription)
-    }
-}
-
-impl Subscription {
-    /// Refuses more than `room` instances.
-    fn named(&self, engine: &Engine, only: Option<TaskId>, room: usize) -> Result<BTreeSet<Key>, Status> {
-        let tracks = match only {
-            Some(task) => vec![self.selection.track(engine, task)?],
-            None => self.selection.tracks(engine)?,
-        };
-        let keys: BTreeSet<Key> =
-            self.selection.instances_of(engine, tracks, (0, Key::FIRST.start)).take(room + 1).collect();
-        let too_many = || {
-            format!("subscriptions may name up to {} instances in all; name fewer tasks or periods", limits::SUBSCRIBED)
-        };
-        if keys.len() > room { Err(ErrorReason::TooLarge.status(too_many())) } else { Ok(keys) }
-    }
-
-    fn add_key(&mut self, engine: &mut Engine, key: Key) {
-        self.keys.insert(key);
-        self.owed.insert(key);
-        match self.kind {
-            Kind::Wait { request, revision, .. } => engine.wait_for(key, request, revision),
-            Kind::Watch(_) => engine.keep_watching(key),
-        }
-    }
-
-    fn drop_key(&mut self, engine: &mut Engine, key: Key) {
-        self.keys.remove(&key);
-        self.owed.remove(&key);
-        self.kind.leave(engine, key);
-    }
-}
-
-impl Kind {
-    fn leave(&self, engine: &mut Engine, key: Key) {
-        match *self {
-            Kind::Wait { request, .. } => engine.stop_waiting(key, request),
-            Kind::Watch(_) => engine.stop_watching(key),
-        }
     }
 }
 
