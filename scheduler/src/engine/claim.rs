@@ -101,7 +101,7 @@ impl Engine {
             new.is_subscribed() && new.request == claim.request && std::mem::replace(&mut instance.pass, pass) != pass;
         match instance.state {
             State::Waiting if new.revision < old.revision && instance.stage == Stage::Able => self.woken.push_back(key),
-            State::Ready if old.is_held() && new.revision > old.revision => self.wait_afresh(key),
+            State::Ready if old.revision < new.revision.min(self.counters.revision) => self.wait_afresh(key),
             State::Ready if new.request != old.request => self.enqueue(key),
             _ => {}
         }

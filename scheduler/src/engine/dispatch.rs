@@ -26,12 +26,10 @@ impl Engine {
         while let Some((rank, track, runner)) = self.first_with_a_slot(&self.queue.ready, &mut passed) {
             let is_ordinary = !rank.is_core_link.0 && !rank.is_favoured.0;
             let key = self.next_ready(track).expect("a track in line has a ready instance");
-            let urgent = self.most_urgent(track).unwrap_or(key);
-            if self.claim(urgent).request != rank.request {
-                // Its subscriber has gone.
-                self.raise(urgent, Claim::default());
-            } else if self.spread_claims_before(rank.request)
-                || (self.tier(key) == Some(Tier::Rest) && self.warm(PER_LOOK))
+            let is_last_tier = self.tier(key) == Some(Tier::Rest);
+            if self.drop_lapsed_claim(track) {
+                // It has a new place.
+            } else if is_ordinary && (self.spread_claims_before(rank.request) || (is_last_tier && self.warm(PER_LOOK)))
             {
                 // Something better may be about to be found.
                 return true;

@@ -1,11 +1,11 @@
 //! Spreads claims from children to their ancestors, depth first and a little in each turn. A request with 100,000
 //! ancestors so reaches ready work at once, and holds up no other call.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, ops::Bound, time::Duration};
 
 use watchpot_model::Time;
 
-use super::{Engine, Key, RequestId, Target, claim::Claim};
+use super::{Engine, Key, RequestId, Target, TrackId, claim::Claim};
 
 /// Instances that pass their claims on in one turn, which takes about a third of a millisecond.
 pub const PER_TURN: usize = 400;
@@ -27,6 +27,8 @@ pub struct Labels {
     pub pass: u16,
     /// Requests up to this one had been spread before the last repair, and so hold up no dispatch.
     repaired: RequestId,
+    /// The front of the queue may still be ranked by closed requests.
+    has_lapsed: bool,
     not_before: Time,
     repair_at: Option<Time>,
 }
@@ -38,7 +40,7 @@ impl Labels {
 
     /// When there is more to do.
     pub fn next_time(&self) -> Option<Time> {
-        if self.backlog.is_empty() { self.repair_at } else { Some(Time::EARLIEST) }
+        if self.backlog.is_empty() && !self.has_lapsed { self.repair_at } else { Some(Time::EARLIEST) }
     }
 
     pub fn repair_soon(&mut self) {
@@ -83,6 +85,23 @@ impl Engine {
         let first = RequestId(self.labels.repaired.0 + 1);
         let older = self.labels.backlog.range(first..request.max(first)).next().map(|(&older, _)| older);
         older.map(|older| self.work_off(older, PER_LOOK)).is_some()
+    }
+
+    /// Moves ready work whose subscriber has gone from the front of the queue, before a dispatch has to.
+    pub(super) fn drop_lapsed_claims(&mut self) {
+        let mut left = 4 * PER_TURN;
+        while left > 0
+            && self.queue.ready.head_after(Bound::Unbounded).is_some_and(|(_, track)| self.drop_lapsed_claim(track))
+        {
+            left -= 1;
+        }
+        self.labels.has_lapsed = left == 0;
+    }
+
+    /// Returns whether `track` was in its place in line for a subscriber that has gone.
+    pub(super) fn drop_lapsed_claim(&mut self, track: TrackId) -> bool {
+        let lapsed = self.most_urgent(track).filter(|&key| self.claim(key).request != self.tracks[key].claim.request);
+        lapsed.map(|key| self.raise(key, Claim::default())).is_some()
     }
 
     fn begin_repair(&mut self) {

@@ -171,6 +171,7 @@ impl Engine {
     pub fn decide(&mut self) -> Effects {
         self.labels.begin_turn();
         self.warm(labels::PER_TURN);
+        self.drop_lapsed_claims();
         loop {
             while let Some(key) = self.woken.pop_front() {
                 self.reconsider(key);
