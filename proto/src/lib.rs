@@ -41,11 +41,16 @@ pub fn namespace<T>(request: &tonic::Request<T>) -> &str {
 
 /// Takes messages from `items` until they fill a batch.
 pub fn take_batch<T: prost::Message>(items: &mut impl Iterator<Item = T>) -> Vec<T> {
+    take_batch_by(items, T::encoded_len)
+}
+
+/// Likewise, for items that each hold a message of this `size`.
+pub fn take_batch_by<T>(items: &mut impl Iterator<Item = T>, size: impl Fn(&T) -> usize) -> Vec<T> {
     let (mut batch, mut bytes) = (Vec::new(), 0);
     while bytes < BATCH_BYTES
         && let Some(item) = items.next()
     {
-        bytes += item.encoded_len();
+        bytes += size(&item);
         batch.push(item);
     }
     batch

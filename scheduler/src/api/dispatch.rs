@@ -15,7 +15,7 @@ use watchpot_proto::{
 
 use super::{Api, wire};
 use crate::{
-    engine::{Connection, Key, Outcome},
+    engine::{Connection, Key},
     leader::{Handle, Leader},
 };
 
@@ -106,14 +106,9 @@ fn receive(Leader { engine, links, .. }: &mut Leader, connection: Connection, re
 }
 
 async fn with_stored_outputs(leader: &Handle, inputs: Vec<(Option<Key>, v1::Input)>) -> Result<Vec<v1::Input>, Status> {
-    let mut keys: Vec<Key> = inputs.iter().filter_map(|&(key, _)| key).collect();
-    keys.sort_unstable();
-    keys.dedup();
-    let past = leader.history.attempts(&keys).await.map_err(unavailable)?;
-    let outputs = |key: Key| {
-        let mut endings = past.get(&key)?.iter().filter_map(|attempt| attempt.ending.as_ref());
-        Some(endings.rfind(|ending| ending.outcome == Outcome::Succeeded)?.outputs.clone())
-    };
+    let keys: Vec<Key> = inputs.iter().filter_map(|&(key, _)| key).collect();
+    let past = leader.history.successes(&keys).await.map_err(unavailable)?;
+    let outputs = |key: Key| past.get(&key)?.outputs().cloned();
     let fill = |(key, input): (Option<Key>, v1::Input)| match key.and_then(outputs) {
         Some(outputs) => v1::Input { outputs, ..input },
         None => input,

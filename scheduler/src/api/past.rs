@@ -12,13 +12,10 @@ pub async fn complete(leader: &Handle, instances: &mut [(Key, v1::Instance)]) ->
     let is_in_store = |(key, instance): &(Key, v1::Instance)| {
         key.is_period() && instance.result.is_some() && instance.attempt.is_none()
     };
-    let mut keys: Vec<Key> = instances.iter().filter(|listed| is_in_store(listed)).map(|&(key, _)| key).collect();
-    keys.sort_unstable();
-    keys.dedup();
-    let past = leader.history.attempts(&keys).await.map_err(unavailable)?;
+    let keys: Vec<Key> = instances.iter().filter(|listed| is_in_store(listed)).map(|&(key, _)| key).collect();
+    let past = leader.history.successes(&keys).await.map_err(unavailable)?;
     for (key, instance) in instances {
-        let success = past.get(key).and_then(|attempts| attempts.iter().rfind(|attempt| attempt.has_succeeded()));
-        if let Some((success, result)) = success.zip(instance.result.as_mut()) {
+        if let Some((success, result)) = past.get(key).zip(instance.result.as_mut()) {
             (result.attempt, result.outputs) = (success.number, success.outputs().cloned().unwrap_or_default());
             instance.attempt = Some(wire::attempt(*key, success));
         }

@@ -139,7 +139,8 @@ impl Engine {
         self.pending.effects.noticed.extend(within.map(|(&key, _)| key));
     }
 
-    fn submit(&mut self, key: Key, claim: Claim) {
+    /// Adds to the claim of an instance, and has it pass on what is new.
+    pub(super) fn submit(&mut self, key: Key, claim: Claim) {
         if self.raise(key, claim) {
             self.press(key);
         }

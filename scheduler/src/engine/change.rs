@@ -60,7 +60,7 @@ impl Engine {
         let changed = self.spread(wave, Cause::Edit);
 
         let new: Vec<Target> = new.into_iter().filter(|target| self.is_own(target.track)).chain(switched).collect();
-        let more = self.spread(self.wave(&new, Cause::Edit, usize::MAX)?, Cause::Edit);
+        let more = self.invalidate(&new, Cause::Edit);
         sources.sort_by_key(|(source, _)| source.track.scenario);
         sources.into_iter().for_each(|(source, is_touched)| self.update_source(source, is_touched));
         Ok(Changed {
@@ -88,11 +88,10 @@ impl Engine {
                 && !self.will_run(Key::unscheduled(track))
         });
         let targets: Vec<Target> = lacking.map(Target::unscheduled).collect();
-        let wave = self.wave(&targets, Cause::Edit, usize::MAX).expect("there is room for all");
         if !targets.is_empty() {
             self.next_revision();
         }
-        self.spread(wave, Cause::Edit)
+        self.invalidate(&targets, Cause::Edit)
     }
 
     pub(super) fn next_revision(&mut self) {

@@ -5,8 +5,8 @@ use std::ops::Bound;
 use watchpot_model::{CatchUp, Period, Task};
 
 use super::{
-    Attempt, AttemptId, Connection, Engine, Key, Order, Record, RequestId, Revision, State, Tier, Timer, TrackId,
-    attempt::Afterwards, claim::Claim, instance::Marks, labels::PER_LOOK, queue::Lines,
+    Attempt, AttemptId, Connection, Engine, Key, Order, Record, RequestId, Revision, State, Timer, TrackId,
+    attempt::Afterwards, claim::Claim, instance::Marks, queue::Lines,
 };
 
 /// Every tenth dispatch is the guard's.
@@ -26,11 +26,9 @@ impl Engine {
         while let Some((rank, track, runner)) = self.first_with_a_slot(&self.queue.ready, &mut passed) {
             let is_ordinary = !rank.is_core_link.0 && !rank.is_favoured.0;
             let key = self.next_ready(track).expect("a track in line has a ready instance");
-            let is_last_tier = self.tier(key) == Some(Tier::Rest);
             if self.drop_lapsed_claim(track) {
                 // It has a new place.
-            } else if is_ordinary && (self.spread_claims_before(rank.request) || (is_last_tier && self.warm(PER_LOOK)))
-            {
+            } else if is_ordinary && (self.spread_claims_before(rank.request) || self.warm_before(key)) {
                 // Something better may be about to be found.
                 return true;
             } else if is_ordinary && self.guard.ordinary_starts >= STARTS_BETWEEN_PICKS {

@@ -58,7 +58,7 @@ impl Engine {
             Some(_) => _ = self.timers.insert((self.clock.now + CATCH_UP_PAUSE, Timer::Slot(task))),
             None => self.await_slot(task),
         }
-        self.spread(self.wave(&readers, Cause::Slot, usize::MAX).expect("there is room for all"), Cause::Slot);
+        self.invalidate(&readers, Cause::Slot);
         if !readers.is_empty() {
             self.offer_to_scenarios(task);
         }

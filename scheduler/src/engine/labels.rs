@@ -109,9 +109,7 @@ impl Engine {
         let unspread = self.labels.backlog.keys().next().copied().unwrap_or(RequestId::NONE).min(self.new_request());
         self.labels.repaired = RequestId(unspread.0 - 1);
         for (key, claim) in self.open_requests() {
-            if self.raise(key, claim) {
-                self.press(key);
-            }
+            self.submit(key, claim);
         }
         self.labels.charge(self.audience_count(), self.clock.now);
     }

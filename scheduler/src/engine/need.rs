@@ -93,14 +93,10 @@ impl Search<'_> {
     }
 
     fn keep_newest(&mut self, track: TrackId, mut missing: Vec<Period>) -> Result<(), TooMany> {
-        if let (Some(last), Some(timeline)) = (missing.iter_mut().max(), self.engine.tracks[track].timeline()) {
-            let newest = timeline.calendar.ending(last.end);
-            last.end = newest.start;
+        if let Some(newest) = self.engine.tracks[track].take_newest(&mut missing) {
             self.visit(track, newest)?;
         }
-        self.found
-            .skipped
-            .extend(missing.into_iter().filter(|span| !span.is_empty()).map(|span| Target { track, span }));
+        self.found.skipped.extend(missing.into_iter().map(|span| Target { track, span }));
         Ok(())
     }
 

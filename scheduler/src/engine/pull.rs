@@ -35,18 +35,16 @@ impl Engine {
     /// The rest of a very long stretch is asked for when the child has got that far.
     fn need_missing(&mut self, Target { track, span }: Target, marks: Marks) {
         let own = &self.tracks[track];
-        let (Some(timeline), Some(lifetime)) = (own.timeline(), own.lifetime) else { return };
+        let Some(lifetime) = own.lifetime else { return };
         let past = Period { end: span.end.min(self.horizon(track)), ..span }.intersection(lifetime);
         let (mut missing, mut skipped): (Vec<Period>, _) = (own.missing(past).collect(), Vec::new());
         if self.task(track).catch_up == CatchUp::Latest
-            && let Some(last) = missing.last_mut()
+            && let Some(newest) = own.take_newest(&mut missing)
         {
-            let newest = timeline.calendar.ending(last.end);
-            last.end = newest.start;
             skipped = std::mem::replace(&mut missing, vec![newest]);
         }
         let due: Vec<Period> = missing.into_iter().flat_map(|span| own.periods(span)).take(limits::CATCH_UP).collect();
-        skipped.into_iter().filter(|span| !span.is_empty()).for_each(|span| self.skip(track, span));
+        skipped.into_iter().for_each(|span| self.skip(track, span));
         due.into_iter().for_each(|period| self.make_due(track, period, marks));
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, time::Duration};
 
 use watchpot_model::{Time, limits};
 
-use super::{Engine, Key, ScenarioId, TrackId};
+use super::{Engine, Key, ScenarioId, TrackId, labels::PER_LOOK};
 
 const RECENT_RUNS: usize = 1000;
 
@@ -110,6 +110,11 @@ impl Engine {
                 self.tracks[track].warmth = Warmth::default();
             }
         }
+    }
+
+    /// Before tier 4 gets a slot, the window must have found any work that it needs. Returns whether it had not.
+    pub(super) fn warm_before(&mut self, key: Key) -> bool {
+        !self.window.backlog.is_empty() && self.tier(key) == Some(Tier::Rest) && self.warm(PER_LOOK)
     }
 
     /// Goes up from the window's targets, and stops at what is warm. Returns whether there was anything to do.

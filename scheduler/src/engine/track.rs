@@ -182,6 +182,15 @@ impl Track {
         parts.filter(|part| !part.is_empty())
     }
 
+    /// Takes the newest period out of `spans`: the one that runs under `catch_up: latest`.
+    pub fn take_newest(&self, spans: &mut Vec<Period>) -> Option<Period> {
+        let last = spans.iter_mut().max()?;
+        let newest = self.timeline()?.calendar.ending(last.end);
+        last.end = newest.start;
+        spans.retain(|span| !span.is_empty());
+        Some(newest)
+    }
+
     /// The periods within `span` that have run or are due, which are those that a change reaches.
     pub fn reached_in(&self, span: Period) -> impl Iterator<Item = Period> {
         let ran =

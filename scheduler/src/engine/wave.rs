@@ -88,6 +88,11 @@ impl Engine {
         changed
     }
 
+    /// Spreads a change that can't be refused, as the current revision.
+    pub(super) fn invalidate(&mut self, targets: &[Target], cause: Cause) -> Changed {
+        self.spread(self.wave(targets, cause, usize::MAX).expect("there is room for all"), cause)
+    }
+
     /// Takes away the result of each of these instances, and of what depends on it.
     /// What is due stays due, and asks for its parents again. Returns whether any had a result to lose.
     pub(super) fn outdate(&mut self, targets: &[Target]) -> bool {
@@ -133,7 +138,7 @@ impl Engine {
         }
         if !readers.is_empty() {
             self.next_revision();
-            self.spread(self.wave(&readers, Cause::Edit, usize::MAX).expect("there is room for all"), Cause::Edit);
+            self.invalidate(&readers, Cause::Edit);
         }
     }
 

@@ -135,9 +135,7 @@ impl Leader {
 }
 
 /// Reads past attempts while the leader goes on, and returns the job that hands them to the engine.
-async fn recall(history: History, mut keys: Vec<Key>) -> anyhow::Result<Job> {
-    keys.sort_unstable();
-    keys.dedup();
+async fn recall(history: History, keys: Vec<Key>) -> anyhow::Result<Job> {
     let mut past = history.attempts(&keys).await?;
     Ok(Box::new(move |leader| {
         keys.into_iter().for_each(|key| leader.engine.recall(key, past.remove(&key).unwrap_or_default()))

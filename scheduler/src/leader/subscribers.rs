@@ -9,7 +9,7 @@ use prost::Message;
 use tokio::sync::{oneshot, watch};
 use tonic::Status;
 use watchpot_model::limits;
-use watchpot_proto::{BATCH_BYTES, v1};
+use watchpot_proto::{take_batch_by, v1};
 
 use super::{
     sightings::Sightings,
@@ -247,14 +247,6 @@ impl Subscribers {
 }
 
 /// Takes keys until their instances fill a message.
-fn describe(engine: &Engine, mut keys: impl Iterator<Item = Key>) -> Vec<(Key, v1::Instance)> {
-    let (mut instances, mut bytes) = (Vec::new(), 0);
-    while bytes < BATCH_BYTES
-        && let Some(key) = keys.next()
-    {
-        let instance = wire::instance(engine, key);
-        bytes += instance.encoded_len();
-        instances.push((key, instance));
-    }
-    instances
+fn describe(engine: &Engine, keys: impl Iterator<Item = Key>) -> Vec<(Key, v1::Instance)> {
+    take_batch_by(&mut keys.map(|key| (key, wire::instance(engine, key))), |(_, instance)| instance.encoded_len())
 }

@@ -88,8 +88,19 @@ impl History {
         if instances.is_empty() {
             return Ok(BTreeMap::new());
         }
+        let mut distinct = instances.to_vec();
+        distinct.sort_unstable();
+        distinct.dedup();
         self.catch_up().await?;
-        self.store.attempts(instances).await
+        self.store.attempts(&distinct).await
+    }
+
+    /// The last success of each of these instances that has had one.
+    pub async fn successes(&self, instances: &[Key]) -> anyhow::Result<BTreeMap<Key, Attempt>> {
+        let past = self.attempts(instances).await?.into_iter();
+        Ok(past
+            .filter_map(|(key, attempts)| Some((key, attempts.into_iter().rfind(Attempt::has_succeeded)?)))
+            .collect())
     }
 
     async fn catch_up(&self) -> anyhow::Result<()> {
