@@ -25,6 +25,31 @@ const PATIENCE_MIDWAY: Duration = Duration::from_secs(120);
 /// Longer than a failing call takes.
 const RECOVERED: Duration = Duration::from_secs(30);
 
+/// `call!(client, RepairServiceClient::pause, request)` makes that call with [`Client::call`].
+macro_rules! call {
+    ($client:expr, $service:ident::$method:ident, $request:expr) => {
+        $client.call(async |server| $service::new(server).$method(Clone::clone(&$request)).await).await
+    };
+}
+pub(crate) use call;
+
+/// Likewise for each page of a list, whose `$items` it gathers.
+macro_rules! list {
+    ($client:expr, $service:ident::$method:ident, $request:expr, $items:ident) => {{
+        let (mut request, mut items) = ($request, Vec::new());
+        request.page_size = u32::MAX;
+        loop {
+            let page = $crate::client::call!($client, $service::$method, request)?;
+            items.extend(page.$items);
+            request.page_token = page.next_page_token;
+            if request.page_token.is_empty() {
+                break items;
+            }
+        }
+    }};
+}
+pub(crate) use list;
+
 #[derive(Clone)]
 pub struct Client(pub Peer);
 

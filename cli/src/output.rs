@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Display,
-    io::{self, Write, stderr, stdout},
+    io::{self, IsTerminal, Write, stderr, stdin, stdout},
 };
 
 use indicatif::HumanCount;
@@ -11,10 +11,45 @@ use tonic::Status;
 use watchpot_model::{Period, Time};
 use watchpot_proto::{reason, time, v1};
 
+use crate::table::Table;
+
 /// A reader that has gone is no error here: the command's work goes on, and decides its exit status.
 pub fn line(text: impl Display) -> io::Result<()> {
     writeln!(stdout(), "{text}")
         .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+}
+
+/// The result of a command that has one line of it.
+pub fn result(json: bool, object: Value, text: impl Display) -> io::Result<()> {
+    if json { line(object) } else { line(text) }
+}
+
+/// An object for each item, or else a table.
+pub fn listing<T, const COLUMNS: usize>(
+    json: bool,
+    items: &[T],
+    object: impl Fn(&T) -> Value,
+    heading: [&str; COLUMNS],
+    row: impl Fn(&T) -> [String; COLUMNS],
+) -> io::Result<()> {
+    if !json {
+        return Table::new(heading).print(items.iter().map(|item| row(item).into()));
+    }
+    let mut out = io::BufWriter::new(stdout().lock());
+    items.iter().try_for_each(|item| writeln!(out, "{}", object(item)))?;
+    out.flush()
+}
+
+pub fn can_ask() -> bool {
+    stdin().is_terminal() && stderr().is_terminal()
+}
+
+/// Fails unless the answer is yes.
+pub fn confirm(question: &str) -> anyhow::Result<()> {
+    write!(stderr(), "{question} [y/N] ")?;
+    let answer = stdin().lines().next().transpose()?.unwrap_or_default();
+    anyhow::ensure!(matches!(&*answer.trim().to_lowercase(), "y" | "yes"), "nothing was changed");
+    Ok(())
 }
 
 /// For a listing, which stops when its reader has gone, as in `watchpot status | head`. That is no failure.
@@ -50,6 +85,16 @@ pub fn tame(text: &str) -> String {
     text.chars()
         .flat_map(|c| if c.is_control() && c != '\t' { c.escape_default().collect() } else { vec![c] })
         .collect()
+}
+
+/// To the second, or a dash.
+pub fn short_time(timestamp: Option<prost_types::Timestamp>) -> String {
+    timestamp.map_or("-".to_owned(), |timestamp| time(timestamp).timestamp().strftime("%FT%TZ").to_string())
+}
+
+/// Null if it is empty.
+pub fn json_text(text: &str) -> Value {
+    json!((!text.is_empty()).then_some(text))
 }
 
 pub fn json_time(timestamp: Option<prost_types::Timestamp>) -> Value {

@@ -6,12 +6,13 @@ use anyhow::Context;
 use prost_reflect::DescriptorPool;
 use watchpot_proto::{DESCRIPTORS, v1::Role};
 
-const OWNERS: [(&str, Owner); 9] = [
+const OWNERS: &[(&str, Owner)] = &[
     ("watchpot.v1.ChangeService", Owner::Scheduler),
     ("watchpot.v1.DefinitionService", Owner::Scheduler),
     ("watchpot.v1.InstanceService", Owner::Scheduler),
     ("watchpot.v1.LogService", Owner::Registry),
     ("watchpot.v1.PriorityService", Owner::Priority),
+    ("watchpot.v1.RepairService", Owner::Scheduler),
     ("watchpot.v1.RunnerService", Owner::Registry),
     ("watchpot.v1.ScenarioService", Owner::Scheduler),
     ("watchpot.v1.SubscriptionService", Owner::Scheduler),
@@ -43,7 +44,7 @@ impl Methods {
         let pool = DescriptorPool::decode(DESCRIPTORS)?;
         let option = pool.get_extension_by_name("watchpot.v1.role").context("the role option is not defined")?;
         let mut methods = HashMap::new();
-        for (service, owner) in OWNERS {
+        for &(service, owner) in OWNERS {
             for method in pool.get_service_by_name(service).context(service)?.methods() {
                 let role =
                     method.options().get_extension(&option).as_enum_number().and_then(|role| role.try_into().ok());
@@ -63,7 +64,7 @@ impl Methods {
 
     /// What reflection lists.
     pub fn services(&self) -> impl Iterator<Item = &'static str> {
-        OWNERS.into_iter().map(|(service, _)| service).chain(["grpc.health.v1.Health"])
+        OWNERS.iter().map(|&(service, _)| service).chain(["grpc.health.v1.Health"])
     }
 }
 

@@ -3,6 +3,7 @@
 //! This crate does no I/O, and knows nothing of YAML, gRPC or SQL.
 
 mod calendar;
+mod count;
 mod cron;
 mod cycle;
 mod graph;
@@ -15,6 +16,7 @@ mod time;
 mod validate;
 
 pub use calendar::Calendar;
+pub use count::PeriodCounter;
 pub use graph::{Edge, Graph, NoSuchTask, Timing};
 pub use mistake::{Mistake, Place, did_you_mean};
 pub use moment::Moment;

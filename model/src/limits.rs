@@ -21,6 +21,14 @@ pub const DURATION: Duration = Duration::from_secs(100 * 366 * 86_400);
 pub const INSTANCES_PER_CALL: usize = 2_000_000;
 /// Instances of one task that a catch-up brings into memory at a time.
 pub const CATCH_UP: usize = 100_000;
+/// Backfills that are open at once in a namespace.
+pub const BACKFILLS: usize = 100;
+/// Unfinished instances that one backfill keeps in memory.
+pub const BACKFILL_WINDOW: usize = 10_000;
+/// Ended backfills and reruns that are remembered.
+pub const ENDED_REPAIRS: usize = 1000;
+/// Bytes of the reason that someone gives for an action.
+pub const REASON: usize = 1000;
 /// Bytes of the values that one change sets, counted once for each task.
 pub const CHANGE: usize = 64 * MIB;
 /// Scenarios in a namespace.

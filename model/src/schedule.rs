@@ -140,6 +140,18 @@ impl Schedule {
         window
     }
 
+    /// The ends of the periods from the one that contains `time` on. Unlike `around`, this disturbs no other caller.
+    pub(crate) fn boundaries(&self, time: Time) -> impl Iterator<Item = Time> {
+        let next = |&slot: &Time| (slot < Time::LATEST).then(|| self.cron.after(slot, &self.zone));
+        let mut last = time;
+        let rounded = iter::successors(next(&time), next).map(|slot| self.round(slot));
+        rounded.filter(move |&end| {
+            let is_new = end > last;
+            last = last.max(end);
+            is_new
+        })
+    }
+
     fn round(&self, slot: Time) -> Time {
         if self.rounding == Rounding::Exact || slot <= Time::EARLIEST || slot >= Time::LATEST {
             return slot;

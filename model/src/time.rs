@@ -107,6 +107,11 @@ impl Period {
         Period { start: self.start.max(other.start), end: self.end.min(other.end) }
     }
 
+    /// The shortest that holds both.
+    pub fn hull(self, other: Period) -> Period {
+        Period { start: self.start.min(other.start), end: self.end.max(other.end) }
+    }
+
     pub fn overlaps(self, other: Period) -> bool {
         !self.intersection(other).is_empty()
     }

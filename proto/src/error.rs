@@ -49,7 +49,7 @@ impl ErrorReason {
             BadToken => Code::Unauthenticated,
             Forbidden => Code::PermissionDenied,
             BadRequest | BadDefinitions | TooLarge | RequestIdReused => Code::InvalidArgument,
-            NoSuchNamespace | NoSuchTask | NoSuchScenario | NoSuchAttempt => Code::NotFound,
+            NoSuchNamespace | NoSuchTask | NoSuchScenario | NoSuchAttempt | NoSuchRepair => Code::NotFound,
             WouldRemove | BaseOnly | Idle | UnderFailure => Code::FailedPrecondition,
             VersionChanged => Code::Aborted,
             RunnerNameTaken | ScenarioExists => Code::AlreadyExists,

@@ -29,6 +29,8 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 
 /// The header that names the namespace of a call. Behind the gateway it is always set, and can be trusted.
 pub const NAMESPACE_HEADER: &str = "watchpot-namespace";
+/// The header in which the gateway names the token of a call.
+pub const CALLER_HEADER: &str = "watchpot-caller";
 pub const DEFAULT_NAMESPACE: &str = "default";
 
 /// Batches are cut once they pass this many bytes, to stay under the 4 MiB that gRPC clients accept by default.
@@ -37,6 +39,11 @@ pub const BATCH_BYTES: usize = 1 << 20;
 /// The namespace that the gateway put on a call.
 pub fn namespace<T>(request: &tonic::Request<T>) -> &str {
     request.metadata().get(NAMESPACE_HEADER).and_then(|name| name.to_str().ok()).unwrap_or(DEFAULT_NAMESPACE)
+}
+
+/// The name of the token that made a call.
+pub fn caller<T>(request: &tonic::Request<T>) -> std::sync::Arc<str> {
+    String::from_utf8_lossy(request.metadata().get(CALLER_HEADER).map_or(&[], |name| name.as_bytes())).into()
 }
 
 /// Takes messages from `items` until they fill a batch.
@@ -71,7 +78,7 @@ macro_rules! display_short_name {
     )*};
 }
 
-display_short_name!(v1::State, v1::Outcome, v1::Role);
+display_short_name!(v1::State, v1::Outcome, v1::Role, v1::Cause);
 
 impl v1::Instance {
     /// Names this instance and no other, also after later slots have passed.

@@ -12,7 +12,10 @@ use watchpot_proto::{
 };
 
 use super::Global;
-use crate::{client::Client, definitions, output};
+use crate::{
+    client::{Client, call},
+    definitions, output,
+};
 
 /// An apply lists this many names of each kind; a plan lists all that the server sends.
 const LISTED_BY_APPLY: usize = 20;
@@ -55,8 +58,7 @@ impl Plan {
     pub async fn run(self, global: &Global) -> anyhow::Result<()> {
         let definitions = Some(definitions::load(&self.path)?.graph.into_definitions().into());
         let request = v1::PlanRequest { definitions, adopt: self.consent.adopt };
-        let plan = async |server| DefinitionServiceClient::new(server).plan(request.clone()).await;
-        let v1::PlanResponse { version, changes } = global.client()?.call(plan).await?;
+        let v1::PlanResponse { version, changes } = call!(global.client()?, DefinitionServiceClient::plan, request)?;
         let changes = changes.unwrap_or_default();
         if global.json {
             return Ok(output::line(json_changes(version, &changes))?);
@@ -83,7 +85,7 @@ pub async fn apply(
 ) -> anyhow::Result<v1::ApplyResponse> {
     let (definitions, &Consent { prune, adopt, recompute }) = (Some(graph.into_definitions().into()), consent);
     let request = v1::ApplyRequest { definitions, prune, adopt, recompute, if_version, request_id: random_id() };
-    let applied = client.call(async |server| DefinitionServiceClient::new(server).apply(request.clone()).await).await;
+    let applied = call!(client, DefinitionServiceClient::apply, request);
     Ok(applied.map_err(|error| match reason(&error) {
         Some(reason @ ErrorReason::WouldRemove) => {
             reason.status(format!("{}; pass --prune to allow that", error.message()))

@@ -1,6 +1,4 @@
-//! `touch`, `set`, `unset` and `rerun`.
-
-use std::time::Instant;
+//! `touch`, `set` and `unset`.
 
 use clap::Args;
 use serde_json::json;
@@ -10,10 +8,8 @@ use watchpot_proto::v1::{self, change_service_client::ChangeServiceClient, edit:
 use super::{
     Global,
     options::{Which, key_value},
-    progress::Runners,
-    run,
 };
-use crate::output;
+use crate::{client::call, output};
 
 #[derive(Args)]
 pub struct Touch {
@@ -50,18 +46,6 @@ pub struct Unset {
     which: Which,
 }
 
-#[derive(Args)]
-pub struct Rerun {
-    /// Names or globs
-    #[arg(value_name = "TASK", required = true)]
-    tasks: Vec<String>,
-    #[command(flatten)]
-    which: Which,
-    /// Wait until they and their descendants have succeeded, or nothing more can run
-    #[arg(long)]
-    wait: bool,
-}
-
 const PERIOD: &str =
     "A month, a date or a time: 2026-03, 2026-03-01, 2026-03-01T09:00 [default: every period whose slot is to come]";
 
@@ -85,36 +69,26 @@ impl Unset {
     }
 }
 
-impl Rerun {
-    pub async fn run(self, global: &Global) -> anyhow::Result<()> {
-        let (client, selection, began) = (global.client()?, self.which.of(self.tasks), Instant::now());
-        let request = v1::RerunRequest { selection: Some(selection.clone()), request_id: random_id() };
-        let v1::RerunResponse { revision, made_due, made_idle, as_of } =
-            client.call(async |server| ChangeServiceClient::new(server).rerun(request.clone()).await).await?;
-        print(global.json, v1::ChangeResponse { revision, made_due, made_idle })?;
-        if !self.wait {
-            return Ok(());
-        }
-        let selection = Some(v1::Selection { as_of, ..selection });
-        let followed = v1::WatchProgressRequest { selection, descendants: true, revision: Some(revision) };
-        run::see_through(&client, followed, (made_due, began), Runners::MayJoin, global.json).await
-    }
-}
-
 async fn edit(global: &Global, selection: v1::Selection, kind: Kind) -> anyhow::Result<()> {
     let edits = vec![v1::Edit { selection: Some(selection), kind: Some(kind) }];
     let request = v1::ChangeRequest { edits, request_id: random_id() };
-    let changed =
-        global.client()?.call(async |server| ChangeServiceClient::new(server).change(request.clone()).await).await?;
-    Ok(print(global.json, changed)?)
+    let changed = call!(global.client()?, ChangeServiceClient::change, request)?;
+    Ok(print(global.json, changed, None)?)
 }
 
-fn print(json: bool, v1::ChangeResponse { revision, made_due, made_idle }: v1::ChangeResponse) -> std::io::Result<()> {
-    if json {
-        return output::line(json!({ "revision": revision, "made_due": made_due, "made_idle": made_idle }));
+pub fn print(json: bool, changed: v1::ChangeResponse, repair: Option<&str>) -> std::io::Result<()> {
+    let v1::ChangeResponse { revision, made_due, made_idle } = changed;
+    let mut object = json!({ "revision": revision, "made_due": made_due, "made_idle": made_idle });
+    let mut text = format!("Revision {revision}.");
+    if made_due > 0 {
+        text += &format!(" Made {} due.", output::count(made_due, "instance"));
     }
-    let due = (made_due > 0).then(|| format!(" Made {} due.", output::count(made_due, "instance")));
-    let idle = (made_idle > 0)
-        .then(|| format!(" Left {} idle, at or below a manual task.", output::count(made_idle, "instance")));
-    output::line(format_args!("Revision {revision}.{}{}", due.unwrap_or_default(), idle.unwrap_or_default()))
+    if made_idle > 0 {
+        text += &format!(" Left {} idle, at or below a manual task.", output::count(made_idle, "instance"));
+    }
+    if let Some(id) = repair {
+        object["id"] = json!(id);
+        text.extend((made_due > 0).then(|| format!(" `watchpot cancel {id}` stops it.")));
+    }
+    output::result(json, object, text)
 }

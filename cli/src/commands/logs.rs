@@ -10,7 +10,10 @@ use watchpot_proto::v1::{
 };
 
 use super::{Global, options::Which};
-use crate::{client::Retry, output};
+use crate::{
+    client::{Retry, call},
+    output,
+};
 
 #[derive(Args)]
 pub struct Logs {
@@ -30,8 +33,7 @@ impl Logs {
         let (client, selection) = (global.client()?, self.which.of(vec![self.task]));
         // A broken stream must resume on the same instance, even if a slot has passed since.
         let query = GetInstanceRequest { selection: Some(selection), attempt: 0 };
-        let found =
-            client.call(async |server| InstanceServiceClient::new(server).get_instance(query.clone()).await).await?;
+        let found = call!(client, InstanceServiceClient::get_instance, query)?;
         let selection = found.instance.unwrap_or_default().selection();
 
         let (attempt, follow) = (self.attempt.unwrap_or(0), self.follow);

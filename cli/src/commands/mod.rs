@@ -5,11 +5,13 @@ mod apply;
 mod cancel;
 mod change;
 mod failures;
+mod intervene;
 mod logs;
 mod offline;
 mod once;
 mod options;
 mod progress;
+mod repair;
 mod run;
 mod scenario;
 mod serve;
@@ -17,6 +19,7 @@ mod status;
 mod subscribe;
 mod token;
 mod up;
+mod why;
 
 use std::path::PathBuf;
 
@@ -79,7 +82,11 @@ enum Command {
     /// Return parameters to their defaults or, in a scenario, to their values in base
     Unset(change::Unset),
     /// Run tasks again, and then their descendants
-    Rerun(change::Rerun),
+    Rerun(repair::Rerun),
+    /// Run missing periods and their ancestors, behind all other work
+    Backfill(repair::Backfill),
+    /// Show backfills and reruns, and how far they have got
+    Repairs(repair::Repairs),
     /// Wait for results that include every change so far. What they need runs first
     Wait(subscribe::Wait),
     /// Print instances whenever they change. What they need runs first
@@ -89,10 +96,20 @@ enum Command {
     Scenario(scenario::Scenario),
     /// Show where instances stand
     Status(status::Status),
+    /// Show the root cause of where an instance stands, and the command that would move it on
+    Why(why::Why),
     /// Print what an attempt printed
     Logs(logs::Logs),
-    /// Cancel unfinished instances
+    /// Cancel unfinished instances, a backfill or a rerun
     Cancel(cancel::Cancel),
+    /// Record instances as succeeded, so that their children can run
+    Succeed(intervene::Succeed),
+    /// Keep tasks from starting. Their periods still become due
+    Pause(intervene::Pause),
+    /// Let paused tasks start again
+    Resume(intervene::Resume),
+    /// Raise the priority of due instances and their ancestors, above all but core work
+    Expedite(intervene::Expedite),
     /// Manage tokens
     #[command(subcommand)]
     Token(token::Token),
@@ -151,6 +168,13 @@ impl Command {
             Command::Status(status) => status.run(global).await,
             Command::Logs(logs) => logs.run(global).await,
             Command::Cancel(cancel) => cancel.run(global).await,
+            Command::Backfill(backfill) => backfill.run(global).await,
+            Command::Repairs(repairs) => repairs.run(global).await,
+            Command::Why(why) => why.run(global).await,
+            Command::Succeed(succeed) => succeed.run(global).await,
+            Command::Pause(pause) => pause.run(global).await,
+            Command::Resume(resume) => resume.run(global).await,
+            Command::Expedite(expedite) => expedite.run(global).await,
             Command::Token(token) => token.run(global).await,
             Command::Supervise => watchpot_runner::supervisor::run().await,
         }

@@ -2,7 +2,11 @@
 
 use std::{path::PathBuf, thread::available_parallelism, time::Duration};
 
-use clap::{Args, builder::NonEmptyStringValueParser, value_parser};
+use clap::{
+    Args,
+    builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser},
+    value_parser,
+};
 use watchpot_model::{Moment, limits, parse_duration};
 use watchpot_proto::v1::Selection;
 use watchpot_runner::agent;
@@ -16,7 +20,13 @@ pub struct Which {
     /// A month, a date or a time: 2026-03, 2026-03-01, 2026-03-01T09:00 [default: the latest whose slot has passed]
     #[arg(long, value_parser = moment)]
     period: Option<String>,
-    /// Only what is due, has failed or was cancelled; without --period, in every period
+    /// The first of several periods, written as --period is
+    #[arg(long, value_name = "PERIOD", value_parser = moment, conflicts_with = "period")]
+    from: Option<String>,
+    /// The last of them [default: the latest whose slot has passed]
+    #[arg(long, value_name = "PERIOD", value_parser = moment, requires = "from")]
+    to: Option<String>,
+    /// Only what is due, has failed or was cancelled; without a period, in every period
     #[arg(long)]
     unfinished: bool,
     /// The scenario [default: base]
@@ -66,7 +76,9 @@ impl Which {
             period: self.period.unwrap_or_default(),
             scenario: self.scenario.unwrap_or_default(),
             unfinished: self.unfinished,
-            as_of: None,
+            from: self.from.unwrap_or_default(),
+            to: self.to.unwrap_or_default(),
+            ..Default::default()
         }
     }
 }
@@ -107,6 +119,16 @@ impl Interest {
             redis.map_err(|error| Usage(format!("--redis takes a URL such as redis://localhost:6379: {error}")))?;
         Ok(watchpot_priority::Settings { redis, window: self.window, full_pass })
     }
+}
+
+/// One of `names`, as the value of a protobuf enum whose names start with `prefix`.
+pub fn variant<T: Clone + Send + Sync + 'static>(
+    prefix: &'static str,
+    names: &'static [&'static str],
+    find: fn(&str) -> Option<T>,
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(names)
+        .map(move |name| find(&format!("{prefix}_{}", name.to_uppercase())).expect("each name is a value"))
 }
 
 pub fn folder(text: &str) -> Result<PathBuf, String> {

@@ -80,7 +80,12 @@ pub async fn follow(
 
 fn show(bar: &ProgressBar, total: u32, progress: &Progress) {
     let &Progress { waiting, ready, running, failed, ref current, .. } = progress;
-    bar.set_position(total.saturating_sub(waiting + ready + running).into());
+    let (position, length) = match &progress.repair {
+        Some(repair) => (repair.done + repair.failed, repair.total),
+        None => (total.saturating_sub(waiting + ready + running).into(), total.into()),
+    };
+    bar.set_length(length);
+    bar.set_position(position);
     let failures = if failed > 0 { format!("{failed} failed, ") } else { String::new() };
     let (name, need) = current.as_ref().map(|current| (current.name(), &*current.waiting_for)).unwrap_or_default();
     bar.set_message(match running {

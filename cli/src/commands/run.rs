@@ -15,12 +15,17 @@ use super::{
     progress::{self, Runners},
     status,
 };
-use crate::{Reported, client::Client, instances::Listing, output};
+use crate::{
+    Reported,
+    client::{Client, call},
+    instances::Listing,
+    output,
+};
 
 /// A longer table would push the summary's context off the screen.
 const TABLE_ROWS: u32 = 40;
 /// A table waits until the run's history has been folded, which after a larger one would be felt.
-const TABLE_AFTER: u32 = 10_000;
+const TABLE_AFTER: u64 = 10_000;
 
 #[derive(Args)]
 pub struct Run {
@@ -62,40 +67,46 @@ pub async fn run_and_wait(
     let began = Instant::now();
     let v1::RunResponse { unfinished, as_of, .. } = make_due(client, &selection, json).await?;
     selection.as_of = as_of;
-    let followed = v1::WatchProgressRequest { selection: Some(selection), ..Default::default() };
-    see_through(client, followed, (unfinished, began), runners, json).await
+    let followed = v1::WatchProgressRequest { selection: Some(selection.clone()), ..Default::default() };
+    see_through(client, followed, Some(selection), (unfinished, began), runners, json).await
 }
 
 /// Follows the `unfinished` instances of a call that `began` until they settle, and tells how they did.
+/// A repair counts its instances itself.
 pub async fn see_through(
     client: &Client,
     followed: v1::WatchProgressRequest,
+    shown: Option<v1::Selection>,
     (unfinished, began): (u32, Instant),
     runners: Runners,
     json: bool,
 ) -> anyhow::Result<()> {
-    let selection = followed.selection.clone().unwrap_or_default();
     let end = progress::follow(client, &followed, unfinished, runners).await?;
     let took = began.elapsed();
+    let (failed, blocked) = (end.failed, end.waiting + end.ready);
+    let finished = end.repair.as_ref().map_or(unfinished.saturating_sub(failed + blocked).into(), |repair| repair.done);
 
-    if json {
-        output::unless_unread(status::print(client, &selection, true).await.map(drop))?;
-    } else if unfinished <= TABLE_AFTER {
-        let page = status::page(client, &selection, TABLE_ROWS, String::new()).await?;
+    let request = v1::ListInstancesRequest { selection: shown, ..Default::default() };
+    if request.selection.is_some() && json {
+        output::unless_unread(status::print(client, request, true).await.map(drop))?;
+    } else if request.selection.is_some() && finished <= TABLE_AFTER {
+        let request = v1::ListInstancesRequest { page_size: TABLE_ROWS, ..request };
+        let page = call!(client, InstanceServiceClient::list_instances, request)?;
         if page.next_page_token.is_empty() {
             output::unless_unread(Listing::new(false).print(&page.instances).map_err(Into::into))?;
         }
     }
     failures::explain(client, &end.obstacles, json).await?;
 
-    let (failed, blocked) = (end.failed, end.waiting + end.ready);
-    let finished = unfinished.saturating_sub(failed + blocked);
-    let is_done = end.obstacles.is_empty() && blocked == 0;
+    let is_cancelled = end.repair.as_ref().is_some_and(|repair| repair.cancelled);
+    let is_done = end.obstacles.is_empty() && blocked == 0 && !is_cancelled;
     if json {
         output::line(
             json!({ "ok": is_done, "finished": finished, "failed": failed, "blocked": blocked, "seconds": took.as_secs_f64() }),
         )?;
-    } else if is_done && unfinished == 0 && !followed.descendants {
+    } else if is_cancelled {
+        output::line(format_args!("{} was cancelled after {}.", followed.repair, output::count(finished, "instance")))?;
+    } else if is_done && finished == 0 {
         output::line("Nothing to run.")?;
     } else if is_done {
         output::line(format_args!("Ran {} in {}.", output::count(finished, "instance"), format_duration(took)))?;
@@ -110,8 +121,13 @@ pub async fn see_through(
 
 async fn make_due(client: &Client, selection: &v1::Selection, json: bool) -> anyhow::Result<v1::RunResponse> {
     let request = v1::RunRequest { selection: Some(selection.clone()), request_id: random_id() };
-    let response = client.call(async |server| InstanceServiceClient::new(server).run(request.clone()).await).await?;
-    for v1::LeftOut { task, periods, slot } in &response.left_out {
+    let response = call!(client, InstanceServiceClient::run, request)?;
+    print_left_out(&response.left_out, json)?;
+    Ok(response)
+}
+
+pub fn print_left_out(left_out: &[v1::LeftOut], json: bool) -> std::io::Result<()> {
+    for v1::LeftOut { task, periods, slot } in left_out {
         let periods = Period::from(periods.unwrap_or_default());
         if json {
             let mut left_out = output::json_period(task, Some(periods));
@@ -122,5 +138,5 @@ async fn make_due(client: &Client, selection: &v1::Selection, json: bool) -> any
             output::line(format_args!("Left out {task} from {start} to {end}: its slot, {slot}, has not come."))?;
         }
     }
-    Ok(response)
+    Ok(())
 }

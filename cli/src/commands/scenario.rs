@@ -8,7 +8,11 @@ use watchpot_proto::{
 };
 
 use super::{Global, options::moment};
-use crate::{client::Client, instances, output, table::Table};
+use crate::{
+    client::{Client, call, list},
+    instances, output,
+    table::Table,
+};
 
 #[derive(Subcommand)]
 pub enum Scenario {
@@ -35,30 +39,22 @@ pub enum Scenario {
 impl Scenario {
     pub async fn run(self, global: &Global) -> anyhow::Result<()> {
         let (client, json) = (global.client()?, global.json);
-        let confirm = |name: &str, key: &str, verb: &str| match json {
-            true => output::line(json!({ key: name })),
-            false => output::line(format_args!("{verb} the scenario {name}.")),
+        let confirm = |name: &str, key: &str, verb: &str| {
+            output::result(json, json!({ key: name }), format_args!("{verb} the scenario {name}."))
         };
         match self {
             Scenario::Create { name } => {
                 let request = v1::CreateScenarioRequest { name, request_id: random_id() };
-                client
-                    .call(async |server| ScenarioServiceClient::new(server).create_scenario(request.clone()).await)
-                    .await?;
+                call!(client, ScenarioServiceClient::create_scenario, request)?;
                 confirm(&request.name, "created", "Created")?;
             }
             Scenario::Delete { name } => {
                 let request = v1::DeleteScenarioRequest { name, request_id: random_id() };
-                client
-                    .call(async |server| ScenarioServiceClient::new(server).delete_scenario(request.clone()).await)
-                    .await?;
+                call!(client, ScenarioServiceClient::delete_scenario, request)?;
                 confirm(&request.name, "deleted", "Deleted")?;
             }
-            Scenario::List if json => {
-                list(&client).await?.iter().try_for_each(|scenario| output::line(json_scenario(scenario)))?
-            }
             Scenario::List => {
-                Table::new(["SCENARIO", "TASKS", "OVERRIDES"]).print(list(&client).await?.iter().map(row))?
+                output::listing(json, &list(&client).await?, json_scenario, ["SCENARIO", "TASKS", "OVERRIDES"], row)?
             }
             Scenario::Compare { mut scenarios, tasks, period } => {
                 match &scenarios[..] {
@@ -80,21 +76,10 @@ impl Scenario {
 }
 
 async fn list(client: &Client) -> anyhow::Result<Vec<v1::Scenario>> {
-    let (mut request, mut scenarios) =
-        (v1::ListScenariosRequest { page_size: u32::MAX, page_token: String::new() }, Vec::new());
-    loop {
-        let page = client
-            .call(async |server| ScenarioServiceClient::new(server).list_scenarios(request.clone()).await)
-            .await?;
-        scenarios.extend(page.scenarios);
-        request.page_token = page.next_page_token;
-        if request.page_token.is_empty() {
-            return Ok(scenarios);
-        }
-    }
+    Ok(list!(client, ScenarioServiceClient::list_scenarios, v1::ListScenariosRequest::default(), scenarios))
 }
 
-fn row(scenario: &v1::Scenario) -> Vec<String> {
+fn row(scenario: &v1::Scenario) -> [String; 3] {
     let describe = |v1::Override { task, key, value, periods }: &v1::Override| {
         let what = if key.is_empty() { format!("{task} touched") } else { format!("{task} {key}={value}") };
         let bounds = periods.iter().flat_map(|periods| [("from", periods.start), ("to", periods.end)]);
@@ -103,7 +88,7 @@ fn row(scenario: &v1::Scenario) -> Vec<String> {
             .fold(what, |text, bound| text + &bound)
     };
     let overrides: Vec<String> = scenario.overrides.iter().map(describe).collect();
-    vec![scenario.name.clone(), scenario.own_tasks.to_string(), overrides.join(", ")]
+    [scenario.name.clone(), scenario.own_tasks.to_string(), overrides.join(", ")]
 }
 
 fn json_scenario(scenario: &v1::Scenario) -> Value {
@@ -119,9 +104,7 @@ fn json_scenario(scenario: &v1::Scenario) -> Value {
 async fn compare(client: &Client, mut request: v1::CompareScenariosRequest, json: bool) -> anyhow::Result<()> {
     let mut table = Table::new(["TASK", "VALUE"].into_iter().chain(request.scenarios.iter().map(String::as_str)));
     loop {
-        let page = client
-            .call(async |server| ScenarioServiceClient::new(server).compare_scenarios(request.clone()).await)
-            .await?;
+        let page = call!(client, ScenarioServiceClient::compare_scenarios, request)?;
         if json {
             for v1::Comparison { instances } in &page.comparisons {
                 let mut object = output::json_period(&instances[0].task, instances[0].period.map(Into::into));

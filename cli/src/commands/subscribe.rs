@@ -87,7 +87,8 @@ impl Wait {
             ));
         }
         if served.omitted > 0 {
-            return status::print(&client, &selection, global.json).await.map(drop);
+            let request = v1::ListInstancesRequest { selection: Some(selection), ..Default::default() };
+            return status::print(&client, request, global.json).await.map(drop);
         }
         Ok(instances::Listing::new(global.json).print(&served.instances)?)
     }

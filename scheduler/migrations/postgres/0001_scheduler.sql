@@ -101,3 +101,26 @@ CREATE TABLE requests (
     value     bytea NOT NULL,
     PRIMARY KEY (namespace, sequence)
 );
+
+CREATE TABLE standings (
+    namespace text COLLATE "C",
+    task      bigint,
+    scenario  bigint,
+    value     bytea NOT NULL,
+    PRIMARY KEY (namespace, task, scenario)
+);
+
+CREATE TABLE repairs (
+    namespace text COLLATE "C",
+    repair    bigint,
+    value     bytea NOT NULL,
+    PRIMARY KEY (namespace, repair)
+);
+
+-- What each repair named.
+CREATE TABLE targets (
+    namespace text COLLATE "C",
+    repair    bigint,
+    value     bytea NOT NULL,
+    PRIMARY KEY (namespace, repair)
+);

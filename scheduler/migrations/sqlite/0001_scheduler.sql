@@ -34,3 +34,18 @@ CREATE TABLE attempts (
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE requests (namespace TEXT, sequence INTEGER, value BLOB NOT NULL, PRIMARY KEY (namespace, sequence)) STRICT;
+
+CREATE TABLE standings (
+    namespace TEXT, task INTEGER, scenario INTEGER, value BLOB NOT NULL,
+    PRIMARY KEY (namespace, task, scenario)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE repairs (
+    namespace TEXT, repair INTEGER, value BLOB NOT NULL,
+    PRIMARY KEY (namespace, repair)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE targets (
+    namespace TEXT, repair INTEGER, value BLOB NOT NULL,
+    PRIMARY KEY (namespace, repair)
+) STRICT;

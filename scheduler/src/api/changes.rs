@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use tonic::{Request, Response, Status};
 use watchpot_model::{Period, limits};
 use watchpot_proto::{
-    timestamp,
+    caller, timestamp,
     v1::{self, ErrorReason, change_service_server::ChangeService, edit::Kind},
 };
 
-use super::{Api, refusal::Refusal, selection::Selection};
+use super::{Api, off_thread, preview::Tally, refusal::Refusal, repairs::no_source, selection::Selection};
 use crate::{
-    engine::{Changed, Edit, Engine, ScenarioId, TOUCH, Target, TaskId, TooMany, TrackId},
-    leader::RequestId,
+    engine::{Changed, Edit, Engine, ScenarioId, TOUCH, Target, TaskId, Terms, TooMany, TrackId},
+    leader::{Leader, RequestId},
 };
 
 /// One edit of a request, before its globs are matched.
@@ -44,28 +45,34 @@ impl ChangeService for Api {
     }
 
     async fn rerun(&self, request: Request<v1::RerunRequest>) -> Result<Response<v1::RerunResponse>, Status> {
-        let (leader, request) = self.leadership.admit(request)?;
+        let (by, (leader, request)) = (caller(&request), self.leadership.admit(request)?);
         let id = RequestId::new("Rerun", &request.request_id, &request)?;
-        let mut selection = Selection::new(request.selection)?.strict();
-        let rerun = leader.write(id, move |engine| {
+        let v1::RerunRequest { selection, only, exclude, max_parallel, dry_run, .. } = request;
+        let mut selection = Selection::new(selection)?.strict().among(no_source);
+        let max_parallel = (max_parallel > 0).then_some(max_parallel);
+        let terms = Terms { title: selection.title(), by, max_parallel, only, runs_skipped: false };
+        let mut resolve = move |engine: &Engine| {
             let as_of = Some(timestamp(selection.pin(engine.now())));
-            let is_source = |task: TaskId| engine.task(task.base()).is_source();
-            selection.tasks(engine, |task| if is_source(task) { Err(Refusal::Source) } else { Ok(()) })?;
-            let (mut targets, future) = selection.split_at_slot(engine)?;
-            targets.retain(|target| !is_source(target.track.task));
-            if let Some((first, slot)) =
-                future.first().filter(|_| targets.is_empty()).and_then(|first| Some((first, engine.slot(first.key())?)))
-            {
-                return Err(ErrorReason::BadRequest
-                    .status(format!("the slot of {}, {slot}, has not come", engine.describe(first.key()))));
-            }
-            let Changed { revision, made_due, made_idle } = engine.rerun(&targets)?;
-            Ok(v1::RerunResponse {
-                revision: revision.0,
-                made_due: made_due as u32,
-                made_idle: made_idle as u32,
-                as_of,
-            })
+            let positions = engine.graph().select(&exclude).map_err(|error| ErrorReason::NoSuchTask.status(error))?;
+            let excluded: HashSet<TaskId> = positions.into_iter().map(|position| engine.id(position)).collect();
+            let mut targets = selection.past(engine)?;
+            targets.retain(|target| !excluded.contains(&target.track.task));
+            Ok::<_, Status>((targets, excluded, v1::RerunResponse { as_of, ..Default::default() }))
+        };
+        if dry_run {
+            let previewed = leader.read(move |Leader { engine, .. }| {
+                let (targets, excluded, response) = resolve(engine)?;
+                Ok((Tally::new(engine, &engine.preview_rerun(&targets, &terms, &excluded)?), response))
+            });
+            let (tally, response) = previewed.await?;
+            let preview = Some(off_thread(move || Ok(tally.preview())).await?);
+            return Ok(Response::new(v1::RerunResponse { preview, ..response }));
+        }
+        let rerun = leader.write(id, move |engine| {
+            let (targets, excluded, response) = resolve(engine)?;
+            let (id, Changed { revision, made_due, made_idle }) = engine.rerun(&targets, terms, &excluded)?;
+            let (made_due, made_idle, repair) = (made_due as u32, made_idle as u32, engine.repair_name(id));
+            Ok(v1::RerunResponse { revision: revision.0, made_due, made_idle, repair, ..response })
         });
         rerun.await.map(Response::new)
     }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use tokio::task::spawn_blocking;
 use tonic::{Request, Response, Status};
 use watchpot_model::{Graph, Time};
 use watchpot_proto::{
@@ -11,7 +10,7 @@ use watchpot_proto::{
 };
 
 use super::{
-    Api, LISTED,
+    Api, LISTED, off_thread,
     page::{self, Page},
 };
 use crate::{
@@ -72,11 +71,6 @@ impl DefinitionService for Api {
         let pools = graph.definitions().pools.clone();
         Ok(Response::new(v1::ListTasksResponse { tasks, next_page_token: page.next_token, version, pools }))
     }
-}
-
-/// Checking a million tasks takes a second, which neither the leader nor other calls should wait for.
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T, Status> + Send + 'static) -> Result<T, Status> {
-    spawn_blocking(work).await.map_err(|error| Status::internal(error.to_string()))?
 }
 
 fn check(definitions: Option<v1::Definitions>) -> Result<Arc<Graph>, Status> {

@@ -4,21 +4,22 @@ use async_stream::try_stream;
 use tonic::{Request, Response, Status};
 use watchpot_chassis::{Responses, db::unavailable};
 use watchpot_proto::{
-    timestamp,
+    namespace, timestamp,
     v1::{self, ErrorReason, instance_service_server::InstanceService},
-    wire_period,
 };
 
 use super::{
-    Api, LISTED,
+    Api,
     page::{self, Page},
     past,
+    repairs::find_repair,
     selection::{self, Selection},
+    why::why,
     wire,
 };
 use crate::{
-    engine::{Engine, Key, Target, Tier},
-    leader::RequestId,
+    engine::{Engine, Key, Tier},
+    leader::{Leader, RequestId, Subject},
 };
 
 #[tonic::async_trait]
@@ -31,13 +32,8 @@ impl InstanceService for Api {
             let as_of = Some(timestamp(selection.pin(engine.now())));
             let (past, future) = selection.split_at_slot(engine)?;
             let needed = engine.need(&past)?;
-            let left_out = future.into_iter().take(LISTED).map(|Target { track, span }| v1::LeftOut {
-                task: engine.task(track).name.to_string(),
-                periods: wire_period(span),
-                slot: engine.slot(Key::new(track, span)).map(timestamp),
-            });
             let (made_due, unfinished) = (needed.made_due as u32, needed.unfinished as u32);
-            Ok(v1::RunResponse { made_due, unfinished, left_out: left_out.collect(), as_of })
+            Ok(v1::RunResponse { made_due, unfinished, left_out: wire::left_out(engine, future), as_of })
         });
         ran.await.map(Response::new)
     }
@@ -49,14 +45,16 @@ impl InstanceService for Api {
         request: Request<v1::WatchProgressRequest>,
     ) -> Result<Response<Self::WatchProgressStream>, Status> {
         let (leader, request) = self.leadership.admit(request)?;
-        let mut selection = Selection::new(request.selection)?.strict();
-        let followed = leader.read(move |leader| {
-            selection.pin(leader.engine.now());
-            Ok(leader.followers.add(
-                selection,
-                request.descendants,
-                selection::revision(&leader.engine, request.revision)?,
-            ))
+        let followed = leader.read(move |Leader { engine, followers, .. }| {
+            let subject = if request.repair.is_empty() {
+                let mut selection = Selection::new(request.selection)?.strict();
+                selection.pin(engine.now());
+                let revision = selection::revision(engine, request.revision)?;
+                Subject::Selection { selection: Box::new(selection), with_descendants: request.descendants, revision }
+            } else {
+                Subject::Repair(find_repair(engine, &request.repair)?)
+            };
+            Ok(followers.add(subject))
         });
         let mut updates = followed.await?;
         Ok(Response::new(Box::pin(try_stream! {
@@ -88,9 +86,12 @@ impl InstanceService for Api {
         request: Request<v1::ListInstancesRequest>,
     ) -> Result<Response<v1::ListInstancesResponse>, Status> {
         let (leader, request) = self.leadership.admit(request)?;
-        let size = request.page_size;
+        let (size, with_earlier) = (request.page_size, request.earlier_attempts);
         let (mut listed, mut response) = leader.read(move |leader| list(&leader.engine, request)).await?;
         past::complete(&leader, &mut listed).await?;
+        if with_earlier {
+            past::add_earlier_attempts(&leader, &mut listed).await?;
+        }
         // The outputs that came from the store may have overfilled the page.
         let mut page = Page::new(size);
         page.next_token = response.next_page_token;
@@ -125,6 +126,19 @@ impl InstanceService for Api {
         }
         Ok(Response::new(v1::GetInstanceResponse { instance: Some(instance) }))
     }
+
+    async fn why(&self, request: Request<v1::WhyRequest>) -> Result<Response<v1::WhyResponse>, Status> {
+        let (namespace, (leader, request)) = (namespace(&request).to_owned(), self.leadership.admit(request)?);
+        let selection = Selection::new(request.selection)?;
+        let found = leader.read(move |Leader { engine, .. }| {
+            let others = if selection.names_a_period() { 0 } else { selection.others(engine)?.count() };
+            Ok(v1::WhyResponse {
+                others_unfinished: others as u32,
+                ..why(engine, &namespace, selection.only_instance(engine)?)
+            })
+        });
+        found.await.map(Response::new)
+    }
 }
 
 /// One page as the engine knows it, and the rest of the response.
@@ -132,7 +146,7 @@ fn list(
     engine: &Engine,
     request: v1::ListInstancesRequest,
 ) -> Result<(Vec<(Key, v1::Instance)>, v1::ListInstancesResponse), Status> {
-    let selection = Selection::or_everything(request.selection.unwrap_or_default())?;
+    let selection = Selection::or_everything(request.selection.unwrap_or_default())?.unbounded();
     let mut page = Page::new(request.page_size);
     let instances = (selection.instances_from(engine, page::start(engine.graph(), &request.page_token)?)?)
         .map(|key| (key, wire::instance(engine, key)))
@@ -144,7 +158,7 @@ fn list(
         next_page_token: page.next_token,
         revision: engine.revision().0,
         recent_runs: engine.recent_runs().count() as u32,
-        recent_unwatched_runs: engine.recent_runs().filter(|&tier| tier == Tier::Rest).count() as u32,
+        recent_unwatched_runs: engine.recent_runs().filter(|&tier| tier >= Tier::Rest).count() as u32,
     };
     Ok((instances, response))
 }

@@ -6,12 +6,16 @@ mod dispatch;
 mod instances;
 mod page;
 mod past;
+mod periods;
+mod preview;
 mod ranking;
 mod refusal;
+mod repairs;
 mod scenarios;
 pub mod selection;
 pub mod setback;
 mod subscriptions;
+pub mod why;
 pub mod wire;
 
 use tonic::{Status, service::Routes};
@@ -20,8 +24,8 @@ use watchpot_proto::{
     internal::{dispatch_service_server::DispatchServiceServer, ranking_service_server::RankingServiceServer},
     v1::{
         ErrorReason, change_service_server::ChangeServiceServer, definition_service_server::DefinitionServiceServer,
-        instance_service_server::InstanceServiceServer, scenario_service_server::ScenarioServiceServer,
-        subscription_service_server::SubscriptionServiceServer,
+        instance_service_server::InstanceServiceServer, repair_service_server::RepairServiceServer,
+        scenario_service_server::ScenarioServiceServer, subscription_service_server::SubscriptionServiceServer,
     },
 };
 
@@ -40,11 +44,17 @@ pub fn routes(leadership: Leadership) -> Routes {
     Routes::new(DefinitionServiceServer::new(api.clone()).max_decoding_message_size(limits::DEFINITIONS))
         .add_service(InstanceServiceServer::new(api.clone()))
         .add_service(ChangeServiceServer::new(api.clone()))
+        .add_service(RepairServiceServer::new(api.clone()))
         .add_service(ScenarioServiceServer::new(api.clone()))
         .add_service(SubscriptionServiceServer::new(api.clone()))
         // Only other services call these two, and they keep to limits of their own.
         .add_service(RankingServiceServer::new(api.clone()).max_decoding_message_size(usize::MAX))
         .add_service(DispatchServiceServer::new(api).max_decoding_message_size(usize::MAX))
+}
+
+/// For work, such as checking a million tasks, that neither the leader nor other calls should wait for.
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T, Status> + Send + 'static) -> Result<T, Status> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Status::internal(error.to_string()))?
 }
 
 impl From<TooMany> for Status {

@@ -1,5 +1,7 @@
 //! Paging. A token names the first item of the next page, so it stays valid across applies and restarts.
 
+use std::str::FromStr;
+
 use prost::Message;
 use tonic::Status;
 use watchpot_model::{Graph, Time};
@@ -24,6 +26,12 @@ pub fn start(graph: &Graph, token: &str) -> Result<(usize, Time), Status> {
     read().ok_or_else(|| ErrorReason::BadRequest.status("the page token is malformed, or its task has been removed"))
 }
 
+/// Where a page of a list that is in the order of some number begins.
+pub fn number<T: FromStr>(token: &str) -> Result<Option<T>, Status> {
+    let number = (!token.is_empty()).then(|| token.parse()).transpose();
+    number.map_err(|_| ErrorReason::BadRequest.status("the page token is malformed"))
+}
+
 pub fn token(task: &str, start: Time) -> String {
     format!("{task}/{}", start.0)
 }
@@ -32,6 +40,12 @@ impl Page {
     pub fn new(size: u32) -> Page {
         let room = if size == 0 { DEFAULT_SIZE } else { LARGEST_SIZE.min(size as usize) };
         Page { room, bytes: 0, next_token: String::new() }
+    }
+
+    /// Takes the items that fit, each of which comes with the token of a page that would begin with it.
+    pub fn fill<T: Message>(mut self, items: impl Iterator<Item = (impl ToString, T)>) -> (Vec<T>, String) {
+        let fitting = items.take_while(|(token, item)| self.admits(item, || token.to_string()));
+        (fitting.map(|(_, item)| item).collect(), self.next_token)
     }
 
     /// Whether `item` fits. If not, the next page will begin with it.

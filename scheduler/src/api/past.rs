@@ -7,6 +7,8 @@ use watchpot_proto::v1;
 use super::wire;
 use crate::{engine::Key, leader::Handle};
 
+const EARLIER_ATTEMPTS: usize = 100;
+
 /// Fills in the attempt and the outputs of each period that has succeeded.
 pub async fn complete(leader: &Handle, instances: &mut [(Key, v1::Instance)]) -> Result<(), Status> {
     let is_in_store = |(key, instance): &(Key, v1::Instance)| {
@@ -19,6 +21,19 @@ pub async fn complete(leader: &Handle, instances: &mut [(Key, v1::Instance)]) ->
             (result.attempt, result.outputs) = (success.number, success.outputs().cloned().unwrap_or_default());
             instance.attempt = Some(wire::attempt(*key, success));
         }
+    }
+    Ok(())
+}
+
+pub async fn add_earlier_attempts(leader: &Handle, instances: &mut [(Key, v1::Instance)]) -> Result<(), Status> {
+    let latest = |instance: &v1::Instance| instance.attempt_id().map_or(0, |id| id.number);
+    let keys: Vec<Key> = instances.iter().filter(|(_, instance)| latest(instance) > 1).map(|&(key, _)| key).collect();
+    let past = leader.history.attempts(&keys).await.map_err(unavailable)?;
+    for (key, instance) in instances {
+        let earlier = past.get(key).into_iter().flatten().rev().filter(|attempt| attempt.number < latest(instance));
+        let brief = |attempt| v1::Attempt { outputs: Default::default(), ..wire::attempt(*key, attempt) };
+        instance.earlier_attempts = earlier.take(EARLIER_ATTEMPTS).map(brief).collect();
+        instance.earlier_attempts.reverse();
     }
     Ok(())
 }

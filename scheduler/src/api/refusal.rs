@@ -13,6 +13,7 @@ pub enum Refusal {
     Shared(ScenarioId),
     NoSource,
     Source,
+    NoSchedule,
     NoSuchParam(Arc<str>),
 }
 
@@ -37,6 +38,7 @@ impl Refusal {
             }
             Refusal::NoSource => format!("`{name}` is no source, so it can't be touched; rerun it instead"),
             Refusal::Source => format!("`{name}` is a source, which runs nothing; touch it instead"),
+            Refusal::NoSchedule => format!("`{name}` has no schedule, and so no periods to fill; run it instead"),
             Refusal::NoSuchParam(_) if definition.params.is_empty() => format!("`{name}` has no `params`"),
             Refusal::NoSuchParam(key) => {
                 format!(

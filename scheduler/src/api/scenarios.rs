@@ -50,15 +50,11 @@ impl ScenarioService for Api {
         request: Request<v1::ListScenariosRequest>,
     ) -> Result<Response<v1::ListScenariosResponse>, Status> {
         let (leader, v1::ListScenariosRequest { page_size, page_token }) = self.leadership.admit(request)?;
-        let first = if page_token.is_empty() { Ok(0) } else { page_token.parse() };
-        let first = ScenarioId(first.map_err(|_| ErrorReason::BadRequest.status("the page token is malformed"))?);
+        let first = ScenarioId(page::number(&page_token)?.unwrap_or(0));
         let listed = leader.read(move |leader| {
-            let mut page = Page::new(page_size);
-            let scenarios = (leader.engine.scenarios(first).map(|(id, name)| (id, summary(&leader.engine, id, name))))
-                .take_while(|(id, scenario)| page.admits(scenario, || id.0.to_string()))
-                .map(|(_, scenario)| scenario)
-                .collect();
-            Ok(v1::ListScenariosResponse { scenarios, next_page_token: page.next_token })
+            let all = leader.engine.scenarios(first).map(|(id, name)| (id.0, summary(&leader.engine, id, name)));
+            let (scenarios, next_page_token) = Page::new(page_size).fill(all);
+            Ok(v1::ListScenariosResponse { scenarios, next_page_token })
         });
         listed.await.map(Response::new)
     }

@@ -1,46 +1,81 @@
 //! Turns a `Selection` into the engine's targets.
 
 use tonic::Status;
-use watchpot_model::{BASE_SCENARIO, Moment, Period, Time, did_you_mean};
+use watchpot_model::{BASE_SCENARIO, Period, PeriodCounter, Time, did_you_mean, limits};
 use watchpot_proto::{
     time,
     v1::{self, ErrorReason},
 };
 
-use super::refusal::Refusal;
+use super::{periods::Periods, refusal::Refusal, wire};
 use crate::engine::{Engine, Key, Revision, ScenarioId, State, Target, TaskId, TrackId};
 
+const UNFINISHED: [State; 5] = [State::Waiting, State::Ready, State::Running, State::Failed, State::Cancelled];
+/// Enough periods to tell how dense a schedule is, in a few milliseconds.
+const SAMPLE: usize = 2000;
+const TITLE_BYTES: usize = 200;
+
+type Check = fn(&Engine, TaskId) -> Result<(), Refusal>;
+
 pub struct Selection {
-    /// None means every task.
-    patterns: Vec<String>,
-    scenario: String,
-    moment: Option<Moment>,
+    /// With no `tasks` it means every task.
+    named: v1::Selection,
+    periods: Periods,
     as_of: Option<Time>,
-    unfinished: bool,
+    /// `None` for any.
+    states: Option<Vec<State>>,
+    check: Check,
     is_strict: bool,
     is_unshared: bool,
+    is_bounded: bool,
 }
 
 impl Selection {
     /// Refuses a selection that names no task: running or cancelling everything must be asked for with `*`.
     pub fn new(selection: Option<v1::Selection>) -> Result<Selection, Status> {
-        let empty = || ErrorReason::BadRequest.status("`selection.tasks` is empty; name tasks, or `*` for all");
+        let empty = || ErrorReason::BadRequest.status("`tasks` is empty; name tasks, or `*` for all");
         Selection::or_everything(selection.filter(|selection| !selection.tasks.is_empty()).ok_or_else(empty)?)
     }
 
-    pub fn or_everything(selection: v1::Selection) -> Result<Selection, Status> {
-        let v1::Selection { tasks: patterns, period, scenario, as_of, unfinished } = selection;
-        let moment = (!period.is_empty()).then(|| period.parse()).transpose();
-        let moment = moment.map_err(|why: String| ErrorReason::BadRequest.status(why))?;
+    pub fn of_tasks(tasks: Vec<String>) -> Result<Selection, Status> {
+        Selection::new(Some(v1::Selection { tasks, ..Default::default() }))
+    }
+
+    pub fn or_everything(named: v1::Selection) -> Result<Selection, Status> {
+        let states: Option<Vec<State>> = named.states.iter().map(|&state| wire::engine_state(state)).collect();
+        let mut states = states.ok_or_else(|| ErrorReason::BadRequest.status("`states` has an unknown state"))?;
+        let is_filtered = named.unfinished || !states.is_empty();
+        match (named.unfinished, states.is_empty()) {
+            (true, true) => states = UNFINISHED.into(),
+            (true, false) => states.retain(|state| UNFINISHED.contains(state)),
+            (false, _) => {}
+        }
+        let are_few = is_filtered && states.iter().all(|state| UNFINISHED.contains(state));
         Ok(Selection {
-            patterns,
-            scenario,
-            moment,
-            as_of: as_of.map(time),
-            unfinished,
+            periods: Periods::new(
+                &named.period,
+                &named.from,
+                &named.to,
+                if are_few { Periods::Every } else { Periods::Latest },
+            )?,
+            as_of: named.as_of.map(time),
+            states: is_filtered.then_some(states),
+            named,
+            check: |_, _| Ok(()),
             is_strict: false,
             is_unshared: false,
+            is_bounded: !are_few,
         })
+    }
+
+    /// Has a glob leave out the tasks that fail `check`, and refuses one that is named.
+    pub fn among(self, check: Check) -> Selection {
+        Selection { check, ..self }
+    }
+
+    /// Allows any number of periods, for a caller that does not go through them all.
+    pub fn unbounded(self) -> Selection {
+        Selection { is_bounded: false, ..self }
     }
 
     /// Refuses a task that can't run in the scenario even where a glob matched it, which otherwise leaves it out.
@@ -59,30 +94,55 @@ impl Selection {
     }
 
     pub fn names_a_period(&self) -> bool {
-        self.moment.is_some()
+        !matches!(self.periods, Periods::Latest | Periods::Every)
+    }
+
+    pub fn filters_by_state(&self) -> bool {
+        self.states.is_some()
+    }
+
+    /// For people: `orders.* from 2026-03-01 to 2026-03-31`.
+    pub fn title(&self) -> String {
+        let v1::Selection { tasks, period, from, to, scenario, .. } = &self.named;
+        let tasks = tasks.join(" ");
+        let cut = tasks.floor_char_boundary(TITLE_BYTES);
+        let title = format!("{}{}", &tasks[..cut], if cut < tasks.len() { "…" } else { "" });
+        let details = [(" ", period), (" from ", from), (" to ", to), (" in ", scenario)];
+        details
+            .into_iter()
+            .filter(|(_, text)| !text.is_empty())
+            .fold(title, |title, (word, text)| title + word + text.trim())
     }
 
     pub fn scenario(&self, engine: &Engine) -> Result<ScenarioId, Status> {
-        find_scenario(engine, &self.scenario)
+        find_scenario(engine, &self.named.scenario)
     }
 
     /// The tasks that pass `check`. One that fails is an error if it was named, or if a glob has matched no other.
     pub fn tasks(&self, engine: &Engine, check: impl Fn(TaskId) -> Result<(), Refusal>) -> Result<Vec<TaskId>, Status> {
-        let graph = engine.graph();
-        let positions = match &self.patterns[..] {
+        let (graph, v1::Selection { tasks: patterns, tags, owner, .. }) = (engine.graph(), &self.named);
+        let check = |task| (self.check)(engine, task).and_then(|()| check(task));
+        let mut positions: Vec<usize> = match &patterns[..] {
             [] => (0..graph.len()).collect(),
             patterns => graph.select(patterns).map_err(|error| ErrorReason::NoSuchTask.status(error))?,
         };
-        let named = self.patterns.iter().filter_map(|name| graph.position(name));
+        if !tags.is_empty() || !owner.is_empty() {
+            positions.retain(|&position| {
+                let task = graph.task(position);
+                tags.iter().all(|tag| task.tags.contains(tag))
+                    && (owner.is_empty() || task.owner.as_ref() == Some(owner))
+            });
+        }
+        let named = patterns.iter().filter_map(|name| graph.position(name));
         named
             .map(|position| engine.id(position))
             .try_for_each(|task| check(task).map_err(|refusal| refusal.status(engine, task)))?;
         let first = positions.first().map(|&position| engine.id(position));
         let tasks: Vec<TaskId> =
             positions.into_iter().map(|position| engine.id(position)).filter(|&task| check(task).is_ok()).collect();
-        match first.filter(|_| tasks.is_empty() && !self.patterns.is_empty()) {
+        match first.filter(|_| tasks.is_empty() && !patterns.is_empty()) {
             Some(first) => check(first).map(|()| tasks).map_err(|refusal| refusal.status(engine, first)),
-            None => Ok(tasks),
+            None => self.check_size(engine, &tasks).map(|()| tasks),
         }
     }
 
@@ -93,12 +153,22 @@ impl Selection {
 
     pub fn targets_of(&self, engine: &Engine, track: TrackId) -> impl Iterator<Item = Target> {
         let named = self.named(engine, track);
-        let unfinished = self.unfinished.then(|| engine.unfinished(track, named.span).map(|(target, _)| target));
-        unfinished.into_iter().flatten().chain((!self.unfinished).then_some(named))
+        let filtered = self.states.as_ref().map(|states| engine.in_states(named, states));
+        filtered.into_iter().flatten().chain((self.states.is_none() && !named.span.is_empty()).then_some(named))
     }
 
     pub fn targets(&self, engine: &Engine) -> Result<Vec<Target>, Status> {
         Ok(self.tracks(engine)?.into_iter().flat_map(|track| self.targets_of(engine, track)).collect())
+    }
+
+    /// The targets whose slots have passed. It is an error if there are only others.
+    pub fn past(&self, engine: &Engine) -> Result<Vec<Target>, Status> {
+        let (past, future) = self.split_at_slot(engine)?;
+        match future.first().filter(|_| past.is_empty()).and_then(|first| Some((first, engine.slot(first.key())?))) {
+            Some((first, slot)) => Err(ErrorReason::BadRequest
+                .status(format!("the slot of {}, {slot}, has not come", engine.describe(first.key())))),
+            None => Ok(past),
+        }
     }
 
     /// The instances from a task's position and the start of a period on.
@@ -145,7 +215,7 @@ impl Selection {
         let mut instances = self.instances_from(engine, (0, Key::FIRST.start))?;
         match (instances.next(), instances.next()) {
             (Some(only), None) => Ok(only),
-            (None, _) => Err(ErrorReason::NoSuchAttempt.status("none of these instances is unfinished")),
+            (None, _) => Err(ErrorReason::NoSuchAttempt.status("no instance matches this")),
             (Some(first), Some(second)) if first.track == second.track => Err(ErrorReason::BadRequest
                 .status(format!("this names several periods; name one by a time within it, such as {}", first.start))),
             _ => Err(ErrorReason::BadRequest.status("this matches several tasks; name one")),
@@ -163,10 +233,24 @@ impl Selection {
         self.tasks(engine, check)?.into_iter().map(track).collect()
     }
 
+    /// Refuses a long range from a sample, because going through it would hold up all else.
+    fn check_size(&self, engine: &Engine, tasks: &[TaskId]) -> Result<(), Status> {
+        if !self.is_bounded || !matches!(self.periods, Periods::Between(..)) {
+            return Ok(());
+        }
+        let mut counter = PeriodCounter::new(SAMPLE);
+        let count =
+            |task: &TaskId| Some(counter.count(engine.calendar(task.base())?, self.named(engine, task.base()).span));
+        if tasks.iter().filter_map(count).sum::<u64>() <= limits::INSTANCES_PER_CALL as u64 {
+            return Ok(());
+        }
+        let limit = limits::INSTANCES_PER_CALL;
+        Err(ErrorReason::TooLarge
+            .status(format!("this names more than {limit} instances; name fewer tasks or periods")))
+    }
+
     fn named(&self, engine: &Engine, track: TrackId) -> Target {
-        let target = engine.target(track, self.moment, self.as_of(engine));
-        let is_every_period = self.unfinished && self.moment.is_none() && target.span != Period::UNSCHEDULED;
-        if is_every_period { Target { span: Period::ALL_TIME, ..target } } else { target }
+        self.periods.of(engine, track, self.as_of(engine))
     }
 
     fn as_of(&self, engine: &Engine) -> Time {

@@ -10,8 +10,10 @@ use watchpot_proto::{
     wire_duration, wire_period,
 };
 
+use super::LISTED;
 use crate::engine::{
-    Attempt, AttemptId, Engine, Identity, Input, Key, Offer, Outcome, Registration, ScenarioId, State, TaskId, TrackId,
+    Attempt, AttemptId, Engine, Identity, Input, Key, Offer, Outcome, Registration, RepairId, ScenarioId, State,
+    Target, TaskId, TrackId,
 };
 
 /// Larger inputs would hold up the stream, so the runner fetches them.
@@ -23,6 +25,18 @@ const OUTCOMES: [(Outcome, v1::Outcome); 5] = [
     (Outcome::Cancelled, v1::Outcome::Cancelled),
     (Outcome::Lost, v1::Outcome::Lost),
     (Outcome::Interrupted, v1::Outcome::Interrupted),
+];
+
+/// In the order of [`State`].
+const STATES: [(State, v1::State); 8] = [
+    (State::Idle, v1::State::Idle),
+    (State::Waiting, v1::State::Waiting),
+    (State::Ready, v1::State::Ready),
+    (State::Running, v1::State::Running),
+    (State::Succeeded, v1::State::Succeeded),
+    (State::Skipped, v1::State::Skipped),
+    (State::Failed, v1::State::Failed),
+    (State::Cancelled, v1::State::Cancelled),
 ];
 
 pub fn attempt_id(AttemptId { key, number }: AttemptId) -> v1::AttemptId {
@@ -43,16 +57,11 @@ fn outcome(outcome: Outcome) -> i32 {
 }
 
 fn state(state: State) -> i32 {
-    i32::from(match state {
-        State::Idle => v1::State::Idle,
-        State::Waiting => v1::State::Waiting,
-        State::Ready => v1::State::Ready,
-        State::Running => v1::State::Running,
-        State::Succeeded => v1::State::Succeeded,
-        State::Skipped => v1::State::Skipped,
-        State::Failed => v1::State::Failed,
-        State::Cancelled => v1::State::Cancelled,
-    })
+    STATES[state as usize].1.into()
+}
+
+pub fn engine_state(wire: i32) -> Option<State> {
+    STATES.iter().find(|&&(_, other)| i32::from(other) == wire).map(|&(state, _)| state)
 }
 
 pub fn registration(wire: v1::Registration) -> Registration {
@@ -84,7 +93,37 @@ pub fn instance(engine: &Engine, key: Key) -> v1::Instance {
         params: params(engine, key),
         tier: engine.tier(key).map_or(0, |tier| tier as u32),
         obstacle: String::new(),
+        paused: engine.pause_of(key.track.task).is_some(),
+        late: engine.is_late(key),
+        earlier_attempts: Vec::new(),
     }
+}
+
+pub fn left_out(engine: &Engine, future: Vec<Target>) -> Vec<v1::LeftOut> {
+    let left_out = |target: Target| v1::LeftOut {
+        task: engine.task(target.track).name.to_string(),
+        periods: wire_period(target.span),
+        slot: engine.slot(target.key()).map(timestamp),
+    };
+    future.into_iter().take(LISTED).map(left_out).collect()
+}
+
+pub fn repair(engine: &Engine, id: RepairId) -> Option<v1::Repair> {
+    let (repair, (due, running)) = (engine.repair(id)?, engine.repair_load(id));
+    let known = repair.done + repair.failed + due as u64;
+    Some(v1::Repair {
+        id: engine.repair_name(id),
+        title: repair.terms.title.clone(),
+        by: repair.terms.by.to_string(),
+        start_time: Some(timestamp(repair.began)),
+        end_time: repair.ended.map(timestamp),
+        cancelled: repair.is_cancelled,
+        max_parallel: repair.terms.max_parallel.unwrap_or(0),
+        total: if engine.is_unfolding(id) || repair.is_cancelled { known.max(repair.expected) } else { known },
+        done: repair.done,
+        failed: repair.failed,
+        running: running as u32,
+    })
 }
 
 pub fn scenario(engine: &Engine, track: TrackId) -> String {
@@ -100,6 +139,8 @@ pub fn attempt(key: Key, attempt: &Attempt) -> v1::Attempt {
         id: Some(attempt_id(AttemptId { key, number: attempt.number })),
         runner: attempt.runner.name.to_string(),
         start_time: Some(timestamp(attempt.started)),
+        note: attempt.note.as_deref().unwrap_or_default().to_owned(),
+        version: attempt.version,
         ..Default::default()
     };
     let Some(ending) = &attempt.ending else { return started };

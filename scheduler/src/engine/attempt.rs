@@ -22,6 +22,10 @@ pub struct Attempt {
     pub lacks: Revision,
     /// A hash of all that it started with, if that can be compared.
     pub(super) basis: Option<u64>,
+    /// Of the definitions that it started with.
+    pub version: u64,
+    /// Who made it count as a success, and why.
+    pub note: Option<Arc<str>>,
 }
 
 /// One process of a runner.
@@ -57,6 +61,8 @@ pub enum Outcome {
 pub enum Stop {
     Cancelled,
     TimedOut,
+    /// It is to count as a success.
+    Forced,
 }
 
 /// What becomes of an instance when its running attempt ends.
@@ -83,6 +89,8 @@ impl Attempt {
             afterwards: Afterwards::TakeResult,
             lacks: Revision::NONE,
             basis: None,
+            version: 0,
+            note: None,
         }
     }
 

@@ -5,11 +5,16 @@ use std::{
     sync::Arc,
 };
 
+use foldhash::HashSet;
 use watchpot_model::{Period, limits};
 
 use super::{
-    Changed, Engine, Key, Overrides, Record, ScenarioId, State, TOUCH, Target, TaskId, TooMany, TrackId,
-    descent::Descent, instance::Marks, scenario::Roles, wave::Cause,
+    Changed, Engine, Key, Overrides, Record, RepairId, RepairKind, ScenarioId, State, TOUCH, Target, TaskId, Terms,
+    TooMany, TrackId,
+    descent::Descent,
+    instance::Marks,
+    scenario::Roles,
+    wave::{Cause, Wave},
 };
 
 /// One value of one track. The track need not be its scenario's own yet.
@@ -70,11 +75,32 @@ impl Engine {
         })
     }
 
-    /// Runs `targets`, which are no sources, again, and then what depends on them.
-    pub fn rerun(&mut self, targets: &[Target]) -> Result<Changed, TooMany> {
-        let wave = self.wave(targets, Cause::Rerun, limits::INSTANCES_PER_CALL)?;
+    /// Runs `targets`, which are no sources, again, and then what depends on them other than through `excluded`.
+    pub fn rerun(
+        &mut self,
+        targets: &[Target],
+        terms: Terms,
+        excluded: &HashSet<TaskId>,
+    ) -> Result<(RepairId, Changed), TooMany> {
+        let (wave, is_partial) = (self.rerun_wave(targets, &terms, excluded)?, terms.only || !excluded.is_empty());
         self.next_revision();
-        Ok(self.spread(wave, Cause::Rerun))
+        let id = self.open_repair(RepairKind::Rerun, terms, targets, 0);
+        let changed = self.spread(wave, Cause::Rerun(id));
+        self.repairs.edit(id).expected = self.repair_load(id).0 as u64;
+        if is_partial {
+            self.end_sweep();
+        }
+        Ok((id, changed))
+    }
+
+    /// The instances that such a rerun would run.
+    pub fn preview_rerun(
+        &self,
+        targets: &[Target],
+        terms: &Terms,
+        excluded: &HashSet<TaskId>,
+    ) -> Result<Vec<Target>, TooMany> {
+        Ok(self.rerun_wave(targets, terms, excluded)?.due().collect())
     }
 
     /// Makes due, as a change, every task with no schedule that has no current result and is not due.
@@ -104,6 +130,11 @@ impl Engine {
         _ = if overrides.is_empty() { overridden.remove(&track.task) } else { overridden.insert(track.task) };
         self.record(Record::Overrides(track, Some(overrides.clone()).filter(|overrides| !overrides.is_empty())));
         self.own_track(track).overrides = overrides;
+    }
+
+    fn rerun_wave(&self, targets: &[Target], terms: &Terms, excluded: &HashSet<TaskId>) -> Result<Wave, TooMany> {
+        let spares = |track: TrackId| terms.only || excluded.contains(&track.task);
+        self.wave_sparing(targets, Cause::Rerun(RepairId::NONE), limits::INSTANCES_PER_CALL, spares)
     }
 
     /// A source is there if it has been touched in its scenario, and is otherwise as in `base`.

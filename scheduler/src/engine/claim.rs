@@ -49,12 +49,14 @@ impl Engine {
         }
         let holds_one =
             key.is_period() || self.tracks[key.track].nature.is_core_link || marks.contains(Marks::FAVOURED);
-        Claim::implicit(if holds_one { claim.revision } else { Revision::NONE })
+        Claim::implicit(if holds_one && !marks.contains(Marks::BACKFILL) { claim.revision } else { Revision::NONE })
     }
 
     /// Adds the requests whose target is a due instance. It passes them on when it looks at its parents.
     pub(super) fn claim_own(&mut self, key: Key) {
-        let holds_one = key.is_period() || self.tracks[key.track].nature.is_core;
+        // With a request, a backfill's periods would all go before a parent that other work is waiting for.
+        let is_deferred = self.tracks[key].marks.contains(Marks::BACKFILL);
+        let holds_one = (key.is_period() || self.tracks[key.track].nature.is_core) && !is_deferred;
         let implicit = Claim::implicit(if holds_one { self.revision() } else { Revision::NONE });
         let claim = implicit.with(self.claim_of_audience(key));
         self.raise(key, claim);

@@ -10,7 +10,7 @@ use super::{
 impl Engine {
     /// Whether an instance must let another end first. If so, it watches that one.
     pub(super) fn stands_aside(&mut self, key: Key, resume: Option<Blocker>) -> bool {
-        let from = resume.map_or(0, |blocker| blocker.index as usize);
+        let from = resume.map_or(0, Blocker::index);
         let clash = match self.tracks[key].stage {
             Stage::Held => self.holding_child(key, from).map(|child| (Stage::Held, child)),
             Stage::Poised => self.running_parent(key, from).map(|parent| (Stage::Poised, parent)),
@@ -32,7 +32,7 @@ impl Engine {
                 && self.claim(child).is_held()
                 && self.may_start_another(child.track)
                 && self.next_ready(child.track) == Some(child);
-            Some((child, is_requested.then(|| self.runner_for(child.track))??))
+            Some((child, is_requested.then(|| self.runner_for(child.track, self.gate(child)))??))
         })
     }
 
@@ -48,15 +48,14 @@ impl Engine {
             let Target { track, span } = self.needed(key.track, period, edge, wanted);
             let parent = Some(&self.tracks[track]).filter(|parent| parent.running > 0 && !self.task(track).atomic)?;
             let running = parent.instances.within(span).find(|parent| parent.state == State::Running)?;
-            Some(Blocker { index: index as u32, track, rest: running.period })
+            Some(Blocker::new(index, track, running.period))
         })
     }
 
     /// A child that is reading the instance, or is requested and waits only for other parents to end.
     fn holding_child(&self, key: Key, from: usize) -> Option<Blocker> {
         self.can_tear(key).then_some(())?;
-        let blocker =
-            |index, child: Key| Blocker { index: index as u32, track: child.track, rest: Period::instant(child.start) };
+        let blocker = |index, child: Key| Blocker::new(index, child.track, Period::instant(child.start));
         let reader = self.find_reader(key, from, |index, child, instance| {
             let holds =
                 instance.state == State::Running || (instance.stage == Stage::Poised && self.claim(child).is_held());

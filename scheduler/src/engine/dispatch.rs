@@ -5,8 +5,8 @@ use std::ops::Bound;
 use watchpot_model::{CatchUp, Period, Task};
 
 use super::{
-    Attempt, AttemptId, Connection, Engine, Key, Order, Record, RequestId, Revision, State, Timer, TrackId,
-    attempt::Afterwards, claim::Claim, instance::Marks, queue::Lines,
+    Attempt, AttemptId, Connection, Engine, Key, Order, Record, RepairId, RequestId, Revision, State, Tier, Timer,
+    TrackId, attempt::Afterwards, claim::Claim, instance::Marks, queue::Lines,
 };
 
 /// Every tenth dispatch is the guard's.
@@ -48,10 +48,19 @@ impl Engine {
         took || (self.guard.core_starts >= STARTS_BETWEEN_PICKS && self.fleet.has_free_slot() && self.favour_stalest())
     }
 
-    /// A runner with a free slot for `track`, unless its pool is full.
-    pub(super) fn runner_for(&self, track: TrackId) -> Option<Connection> {
+    /// A runner with a free slot for `track`, unless its pool or the repair `gate` is full.
+    pub(super) fn runner_for(&self, track: TrackId, gate: RepairId) -> Option<Connection> {
         let task = self.task(track);
-        self.pool_has_room(task).then(|| self.fleet.choose(task))?
+        (self.pool_has_room(task) && self.gate_has_room(gate)).then(|| self.fleet.choose(task))?
+    }
+
+    /// Whether any runner would take `track`, given a free slot.
+    pub(super) fn has_a_runner(&self, track: TrackId) -> bool {
+        self.fleet.anyone_suits(self.task(track))
+    }
+
+    pub(super) fn next_attempt_number(&self, key: Key) -> u32 {
+        self.tracks[key].attempt.as_ref().map_or(1, |previous| previous.number + 1)
     }
 
     pub(super) fn pool_has_room(&self, task: &Task) -> bool {
@@ -64,8 +73,8 @@ impl Engine {
         passed: &mut Bound<R>,
     ) -> Option<(R, TrackId, Connection)> {
         while self.fleet.has_free_slot() {
-            let (rank, track) = lines.head_after(*passed)?;
-            match self.runner_for(track) {
+            let (rank, track, gate) = lines.head_after(*passed)?;
+            match self.runner_for(track, gate) {
                 Some(runner) => return Some((rank, track, runner)),
                 None => *passed = Bound::Excluded(rank),
             }
@@ -105,7 +114,7 @@ impl Engine {
     fn is_overtaken(&self, key: Key) -> bool {
         self.task(key.track).catch_up == CatchUp::Latest
             && self.tracks[key].attempt.is_none()
-            && !self.tracks[key].marks.contains(Marks::REACHES_BACK)
+            && !self.tracks[key].marks.intersects(Marks::REACHES_BACK | Marks::BACKFILL)
             && (self.newest_ready(key.track) > Some(key)
                 || self.watchers(key.track, Period::instant(key.start)).any(|next| next.track == key.track))
     }
@@ -114,7 +123,7 @@ impl Engine {
     fn start(&mut self, key: Key, runner: Connection, revision: Revision) {
         let (task, lacks) = (self.task(key.track), self.parents_lack(key, revision));
         let attempt = Attempt {
-            number: self.tracks[key].attempt.as_ref().map_or(1, |previous| previous.number + 1),
+            number: self.next_attempt_number(key),
             runner: self.fleet[runner].identity.clone(),
             started: self.clock.now,
             ending: None,
@@ -128,6 +137,8 @@ impl Engine {
             },
             lacks,
             basis: self.basis(key, revision),
+            version: self.version(),
+            note: None,
         };
         let id = AttemptId { key, number: attempt.number };
         self.fleet.hold(runner, id, attempt.pool.clone());
@@ -137,6 +148,7 @@ impl Engine {
 
         self.tracks[key.track].running += 1;
         self.move_to(key, State::Running);
+        self.count_for_repair(key);
         let instance = self.edit(key);
         instance.marks -= Marks::MUST_RUN | Marks::FAVOURED;
         instance.ticket = 0;
@@ -149,11 +161,12 @@ impl Engine {
     }
 
     fn count_start(&mut self, key: Key) {
-        if self.tracks[key.track].nature.is_core_link {
+        let tier = self.tier(key).expect("it is due");
+        if tier == Tier::Core {
             self.guard.core_starts = self.guard.core_starts.saturating_add(1);
         } else if !self.tracks[key].marks.contains(Marks::FAVOURED) {
             self.guard.ordinary_starts += 1;
         }
-        self.remember_tier(key);
+        self.remember_tier(tier);
     }
 }

@@ -1,13 +1,13 @@
 //! What a turn changed: records to store, and then orders to send.
 
-use std::{mem, sync::Arc};
+use std::{collections::BTreeSet, mem, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use watchpot_model::{Graph, Period};
 
 use super::{
-    Attempt, AttemptId, Connection, Engine, Instance, Key, Ledger, Overrides, Range, Revision, ScenarioId, State,
-    TaskId, Timeline, TrackId, instance::Saved,
+    Attempt, AttemptId, Connection, Engine, Instance, Key, Ledger, Overrides, Range, Repair, RepairId, Revision,
+    ScenarioId, Standing, State, Target, TaskId, Timeline, TrackId, instance::Saved,
 };
 
 #[derive(Default)]
@@ -44,12 +44,16 @@ pub enum Record {
     Ledger(Ledger),
     /// An attempt that has left memory: a later one replaced it, or its period succeeded.
     Attempt(Key, Box<Attempt>),
+    Standing(TrackId, Option<Box<Standing>>),
+    Repair(RepairId, Option<Repair>),
+    RepairTargets(RepairId, Option<Arc<[Target]>>),
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Counters {
     pub(super) revision: Revision,
     pub(super) last_scenario: ScenarioId,
+    pub(super) last_repair: RepairId,
 }
 
 /// One numbered version of the definitions.
@@ -81,6 +85,7 @@ pub struct Pending {
     pub effects: Effects,
     pub instances: Vec<Key>,
     pub ranges: Vec<Key>,
+    pub standings: BTreeSet<TrackId>,
     pub counters: bool,
     pub ledger: bool,
     pub moved: Moved,
@@ -135,6 +140,10 @@ impl Engine {
             let range = self.tracks.get(key.track).and_then(|track| track.finished.at(key.start));
             records.push(Record::Range(key, range.filter(|range| range.span.start == key.start)));
         }
+        for track in mem::take(&mut self.pending.standings) {
+            records.push(Record::Standing(track, self.tracks.get(track).and_then(|track| track.standing.clone())));
+        }
+        records.extend(self.repair_records());
         records
     }
 

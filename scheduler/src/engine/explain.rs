@@ -1,6 +1,46 @@
-//! Tells people why an instance has not started.
+//! Why an instance stands where it does. That is derived when someone asks, and never stored.
 
-use super::{Engine, Key, State, instance::Stage};
+use watchpot_model::Time;
+
+use super::{
+    Engine, Key, RepairId, State, Target,
+    instance::{Marks, Stage},
+    walk::Walk,
+};
+
+/// How many edges the search for a worse cause follows, which takes a few milliseconds.
+const SEARCHED_EDGES: usize = 30_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Done,
+    Running,
+    Failed,
+    Cancelled,
+    /// It has no current result, and nothing will make it due.
+    Idle,
+    AwaitsSlot(Time),
+    AwaitsBackfill(RepairId),
+    Paused,
+    AwaitsTouch,
+    AwaitsRetry(Time),
+    AwaitsRecall,
+    /// A parent, or a child that is reading it.
+    AwaitsInstance,
+    MaxParallel,
+    RepairFull(RepairId),
+    PoolFull,
+    NoRunner,
+    InLine,
+}
+
+impl Reason {
+    /// Whether it lasts until someone acts.
+    pub fn is_lasting(self) -> bool {
+        use Reason::*;
+        matches!(self, Failed | Cancelled | Idle | Paused | AwaitsTouch | NoRunner)
+    }
+}
 
 impl Engine {
     /// `orders.daily 2026-03-01`, and the scenario unless that is `base`.
@@ -11,51 +51,139 @@ impl Engine {
         format!("{}{period}{scenario}", self.task(key.track).name)
     }
 
+    /// Looks no further than the instance itself. Call this between turns.
+    pub fn reason(&self, key: Key) -> Reason {
+        match self.state(key) {
+            State::Succeeded | State::Skipped => Reason::Done,
+            State::Running => Reason::Running,
+            State::Failed => Reason::Failed,
+            State::Cancelled => Reason::Cancelled,
+            State::Idle => match self.slot(key).filter(|_| self.awaits_slot(key)) {
+                Some(slot) => Reason::AwaitsSlot(slot),
+                None if self.is_source(key.track) => Reason::AwaitsTouch,
+                None => self.coming_backfill(key).map_or(Reason::Idle, Reason::AwaitsBackfill),
+            },
+            State::Waiting => match &self.tracks[key] {
+                _ if self.is_source(key.track) => Reason::AwaitsTouch,
+                _ if self.tracks[key.track].nature.is_paused => Reason::Paused,
+                instance if instance.blocker.is_some() => Reason::AwaitsInstance,
+                instance if instance.time > self.clock.now => Reason::AwaitsRetry(instance.time),
+                _ => Reason::AwaitsRecall,
+            },
+            State::Ready if !self.may_start_another(key.track) => Reason::MaxParallel,
+            State::Ready if !self.has_a_runner(key.track) => Reason::NoRunner,
+            State::Ready if !self.gate_has_room(self.gate(key)) => Reason::RepairFull(self.gate(key)),
+            State::Ready if !self.pool_has_room(self.task(key.track)) => Reason::PoolFull,
+            State::Ready => Reason::InLine,
+        }
+    }
+
     /// The next thing that a waiting or ready instance needs.
     pub fn waiting_for(&self, key: Key) -> Option<String> {
-        let (instance, task) = (self.tracks.instance(key)?, self.task(key.track));
-        Some(match (instance.state, self.hindrance(key)) {
-            (State::Waiting, Some(child)) if instance.stage == Stage::Held => {
-                format!("{} to finish reading it", self.describe(child))
-            }
-            (State::Waiting, Some(parent)) => format!("{}{}", self.describe(parent), self.remark(parent)),
-            (State::Waiting, None) if task.is_source() => "its data to arrive".to_owned(),
-            (State::Waiting, None) if instance.retry_at > self.clock.now => format!("a retry at {}", instance.retry_at),
-            (State::Waiting, None) => "its earlier attempts to be read from the database".to_owned(),
-            (State::Ready, _) if !self.may_start_another(key.track) => "another of its periods".to_owned(),
-            (State::Ready, _) => match task.pool.as_deref().filter(|_| !self.pool_has_room(task)) {
-                Some(pool) => format!("a place in the pool {pool}"),
-                None if self.fleet.anyone_suits(task) => "a free slot".to_owned(),
-                None => "a runner that can run it".to_owned(),
+        let instance = self.tracks.instance(key).filter(|instance| instance.is_parked_or_ready())?;
+        Some(match self.reason(key) {
+            Reason::AwaitsInstance => match self.hindrance(key)? {
+                child if instance.stage == Stage::Held => format!("{} to finish reading it", self.describe(child)),
+                parent => format!("{}{}", self.describe(parent), self.remark(parent)),
             },
-            _ => return None,
+            Reason::Paused => "its task to be resumed".to_owned(),
+            Reason::AwaitsTouch => "its data to arrive".to_owned(),
+            Reason::AwaitsRetry(time) => format!("a retry at {time}"),
+            Reason::MaxParallel => "another of its periods".to_owned(),
+            Reason::RepairFull(id) => format!("a place in {}", self.repair_name(id)),
+            Reason::PoolFull => format!("a place in the pool {}", self.task(key.track).pool.as_deref()?),
+            Reason::NoRunner => "a runner that can run it".to_owned(),
+            Reason::InLine => "a free slot".to_owned(),
+            _ => "its earlier attempts to be read from the database".to_owned(),
         })
     }
 
     /// The instance at the far end of what `key` is waiting for: one that runs, is ready, or waits for no other.
     pub fn holdup(&self, mut key: Key) -> Key {
-        while let Some(next) = self.hindrance(key) {
+        while !self.tracks[key.track].nature.is_paused
+            && let Some(next) = self.hindrance(key)
+        {
             key = next;
         }
         key
+    }
+
+    /// The holdup or, if that will pass by itself, an ancestor that will not.
+    pub fn root_cause(&self, key: Key) -> Key {
+        let holdup = self.holdup(key);
+        if holdup == key || self.reason(holdup).is_lasting() {
+            holdup
+        } else {
+            self.lasting_cause(key).unwrap_or(holdup)
+        }
+    }
+
+    /// Whether its slot made a period due, its deadline has passed, and it is not done.
+    pub fn is_late(&self, key: Key) -> bool {
+        self.deadline(key).is_some_and(|deadline| deadline <= self.clock.now)
+    }
+
+    /// The running instances that keep a ready one from starting for `reason`.
+    pub fn holders(&self, key: Key, reason: Reason) -> impl Iterator<Item = Key> {
+        let pool = &self.task(key.track).pool;
+        let holding = self.fleet.attempts().filter(move |(attempt, held)| match reason {
+            Reason::MaxParallel => attempt.key.track == key.track,
+            Reason::PoolFull => *held == pool,
+            _ => false,
+        });
+        holding.map(|(attempt, _)| attempt.key).filter(|key| self.tracks.get(key.track).is_some())
+    }
+
+    /// When a period that its slot made due becomes late, unless it is done by then.
+    pub(super) fn deadline(&self, key: Key) -> Option<Time> {
+        let allowed = self.task(key.track).deadline?;
+        let instance = self.tracks.instance(key).filter(|instance| instance.marks.contains(Marks::SLOTTED))?;
+        (instance.state.is_due() || instance.state == State::Failed).then(|| Some(self.slot(key)? + allowed))?
     }
 
     /// What an instance is watching or, if that is an earlier period of a parent than it needs in order to start, that one.
     fn hindrance(&self, key: Key) -> Option<Key> {
         let instance = self.tracks.instance(key)?;
         let watched = instance.blocker?;
-        let needed =
-            (instance.stage == Stage::Behind).then(|| self.first_unmet(key, self.wanted_revision(key), Some(watched)));
+        let may_differ = instance.stage == Stage::Behind && watched.key().is_period();
+        let needed = may_differ.then(|| self.first_unmet(key, self.wanted_revision(key), Some(watched)));
         Some(needed.flatten().unwrap_or(watched).key())
     }
 
+    /// An instance watches one parent at a time, so a failure may hide behind a parent that is merely slow.
+    fn lasting_cause(&self, key: Key) -> Option<Key> {
+        let mut walk = Walk::new(self, &[Target { track: key.track, span: self.period(key) }]);
+        let mut room = SEARCHED_EDGES;
+        while let Some(Target { track: id, span }) = walk.pop() {
+            let track = &self.tracks[id];
+            let not_due = track.finished.pieces(span).find(|piece| piece.state.is_failure()).map(|piece| piece.span);
+            let not_due = not_due.into_iter().chain(track.missing(span).next());
+            for period in not_due.chain(track.due_in(span)) {
+                let key = Key::new(id, period);
+                room = room.checked_sub(1)?;
+                match self.reason(key) {
+                    reason if reason.is_lasting() => return Some(key),
+                    Reason::AwaitsInstance => {
+                        for edge in self.edges(id).iter().take(room) {
+                            walk.push_parent(id, period, edge, edge.reach);
+                            room -= 1;
+                        }
+                    }
+                    _ => {}
+                }
+            }
+        }
+        None
+    }
+
     fn remark(&self, parent: Key) -> String {
-        match (self.state(parent), self.slot(parent)) {
-            (State::Idle, Some(slot)) if self.awaits_slot(parent) => format!(", whose slot is {slot}"),
-            (State::Idle, _) if self.is_manual(parent.track) => ", which is manual".to_owned(),
-            (State::Idle, _) => ", which nobody has run".to_owned(),
-            (State::Failed, _) => ", which failed".to_owned(),
-            (State::Cancelled, _) => ", which was cancelled".to_owned(),
+        match self.reason(parent) {
+            Reason::AwaitsSlot(slot) => format!(", whose slot is {slot}"),
+            Reason::Idle if self.is_manual(parent.track) => ", which is manual".to_owned(),
+            Reason::Idle => ", which nobody has run".to_owned(),
+            Reason::Failed => ", which failed".to_owned(),
+            Reason::Cancelled => ", which was cancelled".to_owned(),
+            Reason::Paused => ", which is paused".to_owned(),
             _ => String::new(),
         }
     }

@@ -53,7 +53,8 @@ impl Engine {
         self.order(runner.expect("a running attempt has a runner"), Order::Stop(AttemptId { key, number }));
         let attempt = self.edit(key).attempt.as_mut().expect("it is running");
         attempt.stop = Some(reason);
-        if reason == Stop::Cancelled {
+        attempt.note = None;
+        if reason != Stop::TimedOut {
             attempt.afterwards = Afterwards::TakeResult;
         }
     }
@@ -74,6 +75,7 @@ impl Engine {
         let attempt = instance.attempt.as_mut().expect("it is running");
         match attempt.stop {
             Some(Stop::Cancelled) => (ending.outcome, ending.error) = (Outcome::Cancelled, "cancelled".to_owned()),
+            Some(Stop::Forced) => (ending.outcome, ending.error) = (Outcome::Succeeded, String::new()),
             // After an outage the timer fires before a report that was made in time.
             Some(Stop::TimedOut) if ending.outcome != Outcome::Succeeded => {
                 let timeout = format_duration(attempt.timeout.unwrap_or_default());
@@ -93,6 +95,7 @@ impl Engine {
             self.timers.remove(&(deadline, Timer::Timeout(key)));
         }
         self.tracks[key.track].running -= 1;
+        self.count_for_repair(key);
         self.requeue(key.track);
 
         let verdict = match outcome {
@@ -131,7 +134,7 @@ impl Engine {
             self.inherit_claims(key);
         }
         if outcome == Outcome::Failed {
-            self.tracks[key].retry_at = self.clock.now + self.retry_delay(key, self.tracks[key].failures);
+            self.tracks[key].time = self.clock.now + self.retry_delay(key, self.tracks[key].failures);
         }
         if outcome == Outcome::Cancelled {
             self.keep_due(key)

@@ -89,7 +89,7 @@ impl Engine {
         let key = Key::new(task.base(), period);
         // A source may be touched before its slot.
         if self.tracks[key.track].finished.pieces(period).any(|piece| piece.state != State::Succeeded) {
-            self.make_due(key.track, period, Marks::FIRED);
+            self.make_due(key.track, period, Marks::FIRED | Marks::SLOTTED);
             if self.audience_count() > 0 {
                 self.inherit_claims(key);
             }

@@ -135,6 +135,11 @@ impl Fleet {
         self.pools.get(pool).copied().unwrap_or(0)
     }
 
+    /// Each with the pool that it takes a place in.
+    pub fn attempts(&self) -> impl Iterator<Item = (&AttemptId, &Option<Arc<str>>)> {
+        self.runners.values().flat_map(|runner| &runner.attempts)
+    }
+
     pub fn has_free_slot(&self) -> bool {
         !self.free.is_empty()
     }

@@ -11,14 +11,14 @@ pub struct TaskId(pub u32);
 pub struct ScenarioId(pub u32);
 
 /// One task in one scenario.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TrackId {
     pub task: TaskId,
     pub scenario: ScenarioId,
 }
 
 /// Names an instance: a track, and the start of a period.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Key {
     pub track: TrackId,
     pub start: Time,
@@ -37,6 +37,10 @@ pub struct Revision(pub u64);
 /// Numbers the requests of subscribers, oldest first. They are not stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RequestId(pub(super) u64);
+
+/// Numbers the backfills and reruns of a namespace.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RepairId(pub u32);
 
 impl TaskId {
     pub fn base(self) -> TrackId {
@@ -79,6 +83,10 @@ impl Key {
 impl Revision {
     /// Later than every revision. It is what a fresh result lacks.
     pub const NONE: Revision = Revision(u64::MAX);
+}
+
+impl RepairId {
+    pub const NONE: RepairId = RepairId(0);
 }
 
 impl RequestId {

@@ -1,10 +1,11 @@
 //! Instances. These are stored as they are, field by field in order: add fields at the end.
 
+use nonmax::NonMaxU32;
 use serde::{Deserialize, Serialize};
 use watchpot_model::{Period, Reach, Time};
 
 use super::{
-    Attempt, Key, Revision, TrackId,
+    Attempt, Key, RepairId, Revision, TrackId,
     attempt::{Afterwards, Stop},
     claim::Claim,
 };
@@ -32,12 +33,15 @@ pub struct Instance {
     /// Failed and lost attempts since it was made due.
     pub(super) failures: u32,
     pub(super) losses: u8,
-    pub(super) retry_at: Time,
+    /// While it is due, the earliest start of its retry. Once it has finished, when it did.
+    pub(super) time: Time,
     /// The latest attempt. Earlier ones have gone to the store.
     pub(super) attempt: Option<Box<Attempt>>,
     /// The last success, if that is not the latest attempt.
     pub(super) earlier_success: Option<Box<Attempt>>,
     pub(super) marks: Marks,
+    /// The repair that it is due for, or has failed in.
+    pub(super) repair: RepairId,
 
     #[serde(skip)]
     pub(super) stage: Stage,
@@ -56,6 +60,9 @@ pub struct Instance {
     pub(super) swept: u32,
     #[serde(skip)]
     pub(super) saved: Saved,
+    /// Which of the queue's lists of periods it is in, a bit for each.
+    #[serde(skip)]
+    pub(super) listed: u8,
 }
 
 const _: () = assert!(size_of::<Instance>() <= 128, "a million of these wait at once");
@@ -63,7 +70,7 @@ const _: () = assert!(size_of::<Instance>() <= 128, "a million of these wait at 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
     #[serde(transparent)]
-    pub struct Marks: u8 {
+    pub struct Marks: u16 {
         /// It may have had a verdict, and so a child may be reading it.
         const READ = 1;
         /// Its attempts are only in the store. It can't start until they have been recalled.
@@ -78,6 +85,17 @@ bitflags::bitflags! {
         const REACHES_BACK = 1 << 5;
         /// The guard against starvation has picked it.
         const FAVOURED = 1 << 6;
+        /// Its repair alone needs it, so cancelling that cancels it.
+        const BOUND = 1 << 7;
+        /// It is bound to a repair that limits how many run at once.
+        const LIMITED = 1 << 8;
+        /// It is bound to a backfill.
+        const BACKFILL = 1 << 9;
+        /// A backfill found it skipped, and would leave it so if cancelled.
+        const WAS_SKIPPED = 1 << 10;
+        const EXPEDITED = 1 << 11;
+        /// A period that its slot made due, and that has not been done since: it can be late.
+        const SLOTTED = 1 << 12;
     }
 }
 
@@ -110,7 +128,7 @@ pub enum Stage {
 #[derive(Clone, Copy, Debug)]
 pub struct Blocker {
     /// Which of its parents, or children. All before it were found to be no hindrance.
-    pub index: u32,
+    index: NonMaxU32,
     pub track: TrackId,
     /// The periods still to check there. The first is the one that blocks.
     pub rest: Period,
@@ -144,10 +162,11 @@ impl Instance {
             lacks: Revision::NONE,
             failures: 0,
             losses: 0,
-            retry_at: Time::default(),
+            time: Time::default(),
             attempt: None,
             earlier_success: None,
             marks: Marks::empty(),
+            repair: RepairId::NONE,
             stage: Stage::Behind,
             blocker: None,
             claim: Claim::default(),
@@ -155,6 +174,7 @@ impl Instance {
             ticket: 0,
             swept: 0,
             saved: Saved::Yes,
+            listed: 0,
         }
     }
 
@@ -180,7 +200,7 @@ impl Instance {
     }
 
     pub(super) fn refill_retries(&mut self) {
-        (self.failures, self.losses, self.retry_at) = (0, 0, Time::default());
+        (self.failures, self.losses, self.time) = (0, 0, Time::default());
     }
 
     /// The attempt that made its last result.
@@ -223,6 +243,14 @@ impl Instance {
 }
 
 impl Blocker {
+    pub fn new(index: usize, track: TrackId, rest: Period) -> Blocker {
+        Blocker { index: NonMaxU32::new(index as u32).expect("a graph has fewer edges"), track, rest }
+    }
+
+    pub fn index(self) -> usize {
+        self.index.get() as usize
+    }
+
     pub fn key(self) -> Key {
         Key::new(self.track, self.rest)
     }

@@ -91,7 +91,7 @@ impl Engine {
     pub(super) fn drop_lapsed_claims(&mut self) {
         let mut left = 4 * PER_TURN;
         while left > 0
-            && self.queue.ready.head_after(Bound::Unbounded).is_some_and(|(_, track)| self.drop_lapsed_claim(track))
+            && self.queue.ready.head_after(Bound::Unbounded).is_some_and(|(_, track, _)| self.drop_lapsed_claim(track))
         {
             left -= 1;
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use watchpot_model::Period;
 
 use super::{
-    Engine, Key, Record, Revision, ScenarioId, State, TaskId, TrackId,
+    Engine, Key, Record, RepairId, Revision, ScenarioId, State, TaskId, TrackId,
     instance::{Marks, Saved},
 };
 
@@ -64,6 +64,7 @@ impl Engine {
             instance.date_results(lacks);
             instance.refill_retries();
             instance.go_stale(lacks);
+            instance.repair = RepairId::NONE;
             (instance.state, instance.marks, instance.saved) = (State::Waiting, marks, Saved::InLedger);
             self.ledger.0.push((id.task, id.scenario, lacks, marks));
         }

@@ -7,7 +7,7 @@
 //!
 //! | From, to | File |
 //! |---|---|
-//! | idle, waiting | `fire` (a slot has come), `need` (someone runs it), `pull` (a child needs it) |
+//! | idle, waiting | `fire` (a slot has come), `need` (someone runs it), `backfill`, `pull` (a child needs it) |
 //! | finished, waiting | `change` (an edit or a rerun), whose `wave` goes down the graph |
 //! | waiting, ready | `wait`, with `reads` (its parents) and `clash` (no torn reads) |
 //! | waiting, finished | `cutoff` (nothing that it reads has changed) |
@@ -20,6 +20,7 @@
 mod apply;
 mod attempt;
 mod audience;
+mod backfill;
 mod change;
 mod claim;
 mod clash;
@@ -34,6 +35,7 @@ mod fleet;
 mod ids;
 mod inputs;
 mod instance;
+mod intervene;
 mod labels;
 mod ledger;
 mod need;
@@ -45,9 +47,11 @@ mod queue;
 mod ranges;
 mod reads;
 mod recover;
+mod repair;
 mod runners;
 mod scenario;
 mod select;
+mod standing;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -65,22 +69,27 @@ use std::{
 };
 
 pub use attempt::{Attempt, Ending, Identity, Outcome, Outputs};
+pub use backfill::{CantBackfill, Outline};
 pub use change::{Edit, TooLarge};
 pub use effects::{Counters, Effects, Moved, Order, Record, Version};
+pub use explain::Reason;
 pub use finish::Cancelled;
 pub use fleet::{Connection, Offer};
 use foldhash::HashMap;
-pub use ids::{AttemptId, Key, RequestId, Revision, ScenarioId, TaskId, TrackId};
+pub use ids::{AttemptId, Key, RepairId, RequestId, Revision, ScenarioId, TaskId, TrackId};
 pub use inputs::Input;
 pub use instance::{Instance, State};
+pub use intervene::Forced;
 pub use ledger::Ledger;
 pub use need::{Needed, TooMany};
 pub use overrides::{Overrides, TOUCH};
 pub use plan::Plan;
 pub use ranges::Range;
+pub use repair::{Repair, RepairKind, Terms};
 pub use runners::{NameTaken, Registration};
 pub use scenario::CantCreate;
 pub use select::{Target, View};
+pub use standing::{Pause, Standing};
 pub use survey::Survey;
 pub use tier::Tier;
 pub use track::Timeline;
@@ -89,7 +98,7 @@ pub use wave::Changed;
 
 use self::{
     audience::Audiences, dispatch::Guard, effects::Pending, fleet::Fleet, labels::Labels, obstacle::Obstacles,
-    queue::Queue, scenario::Scenario, tier::Window, track::Tracks,
+    queue::Queue, repair::Repairs, scenario::Scenario, tier::Window, track::Tracks,
 };
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -125,6 +134,7 @@ pub struct Engine {
     scenarios: BTreeMap<ScenarioId, Scenario>,
     tracks: Tracks,
     ledger: Ledger,
+    repairs: Repairs,
     fleet: Fleet,
     pending: Pending,
 
@@ -170,6 +180,7 @@ impl Engine {
     /// Starts all that can start, and returns what this turn changed.
     pub fn decide(&mut self) -> Effects {
         self.labels.begin_turn();
+        self.unfold_backfills();
         self.warm(labels::PER_TURN);
         self.drop_lapsed_claims();
         loop {
@@ -184,6 +195,9 @@ impl Engine {
 
     /// How long the engine has nothing to do, unless an event comes.
     pub fn idle_for(&self, clock: Clock) -> Duration {
+        if self.repairs.cursors.keys().any(|&id| self.has_room_to_unfold(id)) {
+            return Duration::ZERO;
+        }
         let times = [self.timers.first().map(|&(at, _)| at), self.window.next_time(), self.labels.next_time()];
         let next_timer = times.into_iter().flatten().min().map_or(Duration::MAX, |at| at.since(clock.now));
         next_timer.min(self.fleet.next_expiry().saturating_sub(clock.uptime))

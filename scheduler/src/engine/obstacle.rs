@@ -39,7 +39,9 @@ impl Engine {
             let key = Key::new(id, parent.period);
             if parent.state.is_failure() { Some(key) } else { self.obstacles.behind(key, revision) }
         });
-        known.or_else(|| {
+        // Retention may have left only the range of a failure.
+        let failed = || track.finished.pieces(span).find(|piece| piece.state.is_failure());
+        known.or_else(|| failed().map(|piece| Key::new(id, piece.span))).or_else(|| {
             let idle = match track.is_scheduled() {
                 true => track.missing(Period { end: span.end.min(self.horizon(id)), ..span }).next(),
                 false => Some(span).filter(|_| track.state(span.start) == State::Idle),

@@ -2,20 +2,20 @@
 
 use watchpot_model::{CatchUp, Edge, Period, limits};
 
-use super::{Engine, Key, State, Target, instance::Marks};
+use super::{Engine, Instance, Key, State, Target, instance::Marks, repair::BINDING};
 
 impl Engine {
     pub(super) fn need_idle_parents(&mut self, child: Key) {
-        let (period, marks) = (self.tracks[child].period, self.tracks[child].marks & Marks::REACHES_BACK);
+        let period = self.tracks[child].period;
         for index in 0..self.edges(child.track).len() {
             let edge = self.edges(child.track)[index];
             let parent = self.parent(child.track, &edge);
             if self.tracks[parent].is_scheduled() {
                 if self.pulls(child, &edge) {
-                    self.need_missing(self.needed(child.track, period, &edge, self.wanted_revision(child)), marks);
+                    self.need_missing(self.needed(child.track, period, &edge, self.wanted_revision(child)), child);
                 }
             } else if self.state(Key::unscheduled(parent)) == State::Idle && self.pulls(child, &edge) {
-                self.make_due(parent, Period::UNSCHEDULED, marks);
+                self.make_due_like(Target::unscheduled(parent), child);
             }
         }
     }
@@ -33,7 +33,7 @@ impl Engine {
     }
 
     /// The rest of a very long stretch is asked for when the child has got that far.
-    fn need_missing(&mut self, Target { track, span }: Target, marks: Marks) {
+    fn need_missing(&mut self, Target { track, span }: Target, child: Key) {
         let own = &self.tracks[track];
         let Some(lifetime) = own.lifetime else { return };
         let past = Period { end: span.end.min(self.horizon(track)), ..span }.intersection(lifetime);
@@ -45,6 +45,18 @@ impl Engine {
         }
         let due: Vec<Period> = missing.into_iter().flat_map(|span| own.periods(span)).take(limits::CATCH_UP).collect();
         skipped.into_iter().for_each(|span| self.skip(track, span));
-        due.into_iter().for_each(|period| self.make_due(track, period, marks));
+        due.into_iter().for_each(|span| self.make_due_like(Target { track, span }, child));
+    }
+
+    /// Makes a parent due for the same reasons as its child.
+    fn make_due_like(&mut self, parent: Target, child: Key) {
+        let Instance { marks, repair, .. } = self.tracks[child];
+        if marks.contains(Marks::BACKFILL) {
+            return self.make_due_for(repair, parent);
+        }
+        self.make_due(parent.track, parent.span, marks & (Marks::REACHES_BACK | Marks::EXPEDITED | BINDING));
+        if marks.contains(Marks::BOUND) {
+            self.join_repair(parent.key(), repair);
+        }
     }
 }

@@ -60,6 +60,9 @@ impl Engine {
                 let period = instance.period;
                 *self.own_track(key.track).instances.get_or_idle(period) = instance;
             }
+            Record::Standing(track, standing) => self.own_track(track).standing = standing,
+            Record::Repair(id, repair) => self.repairs.all.extend(repair.map(|repair| (id, repair))),
+            Record::RepairTargets(id, targets) => self.repairs.targets.extend(targets.map(|targets| (id, targets))),
             Record::Scenario(_, None)
             | Record::Overrides(_, None)
             | Record::Range(_, None)
@@ -86,6 +89,7 @@ impl Engine {
                 is_scheduled: track.lifetime.is_some(),
                 is_source: definition.is_source(),
                 is_manual: definition.manual && !definition.is_source(),
+                is_paused: track.standing.as_ref().is_some_and(|standing| standing.pause.is_some()),
                 is_core: definition.core,
                 is_core_link: false,
             };
@@ -109,6 +113,7 @@ impl Engine {
                 for instance in track.instances.iter_mut() {
                     let key = Key::new(id, instance.period);
                     (instance.stage, instance.blocker, instance.claim) = (Stage::Behind, None, Claim::default());
+                    instance.listed = 0;
                     self.pending.effects.recalls.extend(instance.marks.contains(Marks::FORGOTTEN).then_some(key));
                     due.extend(instance.state.is_due().then_some(key));
                     if let Some(attempt) = instance.running_attempt() {
@@ -121,6 +126,7 @@ impl Engine {
                 }
             }
         }
+        self.reindex_repairs(&due);
         due.into_iter().for_each(|key| self.claim_own(key));
         self.forget_obstacles();
         self.rewarm();

@@ -205,6 +205,7 @@ impl Engine {
         let track = &self.tracks[id];
         let periods: Vec<Period> = track.instances.iter().map(|instance| instance.period).collect();
         self.pending.ranges.extend(track.finished.all().iter().map(|range| Key::new(id, range.span)));
+        self.pending.standings.extend(track.standing.is_some().then_some(id));
         if !track.overrides.is_empty() {
             self.record(Record::Overrides(id, None));
         }
@@ -213,6 +214,7 @@ impl Engine {
             self.stop(key, Stop::Cancelled);
             self.edit(key);
             self.move_to(key, State::Idle);
+            self.leave_repair(key, State::Idle);
             // Parents that it was reading are free to run.
             self.wake_watchers(id, period);
         }

@@ -1,11 +1,12 @@
 //! Names instances, and tells where they stand.
 
-use watchpot_model::{Moment, Period, Time};
+use serde::{Deserialize, Serialize};
+use watchpot_model::{Calendar, Moment, Period, Time};
 
 use super::{Attempt, Engine, Key, Revision, State, TrackId};
 
 /// One period of a task, or several in a row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Target {
     pub track: TrackId,
     pub span: Period,
@@ -62,6 +63,36 @@ impl Engine {
         });
         let unfinished = own.filter(|instance| instance.state.is_due() || instance.state.is_failure());
         unfinished.map(move |instance| (Target { track, span: instance.period }, instance.state))
+    }
+
+    /// The parts of a target that are in one of `states`, in order.
+    pub fn in_states(&self, target @ Target { track: id, span }: Target, states: &[State]) -> Vec<Target> {
+        let track = &self.tracks[id];
+        let Some(lifetime) = track.lifetime else {
+            return Vec::from_iter(states.contains(&self.state(target.key())).then_some(target));
+        };
+        let due = track.instances.within(span).filter(|own| own.state.is_due()).map(|own| (own.period, own.state));
+        let finished = track.finished.pieces(span).filter(|piece| !matches!(piece.state, State::Idle | State::Waiting));
+        let missing = track.missing(span).flat_map(|gap| {
+            let (before, after) = (Period { end: lifetime.start, ..gap }, Period { start: lifetime.end, ..gap });
+            [(before, State::Skipped), (lifetime, State::Idle), (after, State::Skipped)]
+                .map(|(part, state)| (part.intersection(gap), state))
+        });
+        let all = due.chain(finished.map(|piece| (piece.span, piece.state))).chain(missing);
+        let wanted = all.filter(|(span, state)| states.contains(state) && !span.is_empty());
+        let mut parts: Vec<Target> = wanted.map(|(span, _)| Target { track: id, span }).collect();
+        parts.sort_unstable_by_key(|part| part.span);
+        parts
+    }
+
+    pub fn calendar(&self, track: TrackId) -> Option<&Calendar> {
+        self.tracks[track].timeline().map(|timeline| &timeline.calendar)
+    }
+
+    /// The missing periods in a row, from this one up to the latest whose slot has passed.
+    pub fn missing_from(&self, Key { track, start }: Key) -> Option<Period> {
+        let lifetime = self.tracks[track].lifetime?;
+        self.tracks[track].missing(Period { start, end: self.horizon(track).min(lifetime.end) }).next()
     }
 
     /// When an instance of a scheduled task becomes due.

@@ -5,16 +5,17 @@ use std::{collections::VecDeque, time::Duration};
 
 use watchpot_model::{Time, limits};
 
-use super::{Engine, Key, ScenarioId, TrackId, labels::PER_LOOK};
+use super::{Engine, Key, ScenarioId, TrackId, instance::Marks, labels::PER_LOOK};
 
 const RECENT_RUNS: usize = 1000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tier {
     Core = 1,
     Requested = 2,
     Recent = 3,
     Rest = 4,
+    Backfill = 5,
 }
 
 /// The place in the window of the best target that a track feeds: the lower, the more opened.
@@ -51,10 +52,12 @@ impl Window {
 impl Engine {
     /// `None` unless the instance is due.
     pub fn tier(&self, key: Key) -> Option<Tier> {
-        self.tracks.instance(key).filter(|instance| instance.state.is_due())?;
+        let marks = self.tracks.instance(key).filter(|instance| instance.state.is_due())?.marks;
+        let is_requested = marks.contains(Marks::EXPEDITED) || self.claim(key).is_subscribed();
         Some(match &self.tracks[key.track] {
+            _ if marks.contains(Marks::BACKFILL) && !is_requested => Tier::Backfill,
             track if track.nature.is_core_link => Tier::Core,
-            _ if self.claim(key).is_subscribed() => Tier::Requested,
+            _ if is_requested => Tier::Requested,
             track if track.warmth != Warmth::default() => Tier::Recent,
             _ => Tier::Rest,
         })
@@ -114,7 +117,7 @@ impl Engine {
 
     /// Before tier 4 gets a slot, the window must have found any work that it needs. Returns whether it had not.
     pub(super) fn warm_before(&mut self, key: Key) -> bool {
-        !self.window.backlog.is_empty() && self.tier(key) == Some(Tier::Rest) && self.warm(PER_LOOK)
+        !self.window.backlog.is_empty() && self.tier(key) >= Some(Tier::Rest) && self.warm(PER_LOOK)
     }
 
     /// Goes up from the window's targets, and stops at what is warm. Returns whether there was anything to do.
@@ -150,11 +153,11 @@ impl Engine {
         }
     }
 
-    pub(super) fn remember_tier(&mut self, key: Key) {
+    pub(super) fn remember_tier(&mut self, tier: Tier) {
         if self.window.recent_runs.len() == RECENT_RUNS {
             self.window.recent_runs.pop_front();
         }
-        self.window.recent_runs.extend(self.tier(key));
+        self.window.recent_runs.push_back(tier);
     }
 
     /// Queues the targets from the place `first` on, so that the best comes out first. Returns whether there was any.

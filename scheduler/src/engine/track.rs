@@ -9,7 +9,8 @@ use std::{
 use watchpot_model::{Calendar, Period, Time};
 
 use super::{
-    Instance, Key, Outputs, Overrides, ScenarioId, State, TaskId, TrackId, queue::Place, ranges::Ranges, tier::Warmth,
+    Instance, Key, Outputs, Overrides, ScenarioId, Standing, State, TaskId, TrackId, queue::Place, ranges::Ranges,
+    tier::Warmth,
 };
 
 /// In this order, so that a walk through the graph reads one line of the cache for most tracks that it meets.
@@ -32,6 +33,7 @@ pub struct Track {
     pub finished: Ranges,
     pub recent: Option<Box<Recent>>,
     pub overrides: Overrides,
+    pub standing: Option<Box<Standing>>,
 
     pub running: u32,
     pub warmth: Warmth,
@@ -44,6 +46,7 @@ pub struct Nature {
     pub is_scheduled: bool,
     pub is_source: bool,
     pub is_manual: bool,
+    pub is_paused: bool,
     /// These two hold in `base` alone. A core link is `core`, or an ancestor of a task that is.
     pub is_core: bool,
     pub is_core_link: bool,

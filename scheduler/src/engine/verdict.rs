@@ -7,7 +7,9 @@ use super::{
 };
 
 /// What lasts only while an instance is due.
-const WHILE_DUE: Marks = Marks::FIRED.union(Marks::REPEATING).union(Marks::REACHES_BACK).union(Marks::FAVOURED);
+const WHILE_DUE: Marks = (Marks::FIRED.union(Marks::REPEATING).union(Marks::REACHES_BACK).union(Marks::FAVOURED))
+    .union(Marks::WAS_SKIPPED)
+    .union(Marks::EXPEDITED);
 
 impl Engine {
     /// Puts an instance in a final state that no attempt of its own brought about.
@@ -30,12 +32,19 @@ impl Engine {
         let was_fired = instance.marks.contains(Marks::FIRED);
         (instance.verdict, instance.lacks) = (verdict, lacks);
         instance.marks = (instance.marks | Marks::READ) - Marks::FIRED - Marks::FAVOURED;
+        if verdict.is_done() {
+            instance.marks -= Marks::SLOTTED;
+        }
         if lacks == Revision::NONE {
             self.leave_line(key, verdict);
         } else {
             instance.marks |= Marks::REPEATING;
+            instance.marks -= Marks::WAS_SKIPPED | Marks::EXPEDITED;
             instance.ticket = 0;
             self.keep_due(key);
+            if self.repair(self.tracks[key].repair).is_some_and(|repair| repair.revision < lacks) {
+                self.leave_repair(key, verdict);
+            }
         }
         self.announce(key);
         if was_fired {
@@ -100,13 +109,11 @@ impl Engine {
     /// Has an instance in memory, to be changed. A period that had left gets its verdict from the ranges.
     pub(super) fn bring_in(&mut self, id: TrackId, period: Period) -> Key {
         let (key, is_source) = (Key::new(id, period), self.is_source(id));
-        let track = &mut self.tracks[id];
-        if track.instances.get(key.start).is_none() {
+        if self.tracks.instance(key).is_none() {
+            let (has_a_past, track) = (self.has_a_past(key), &mut self.tracks[id]);
             let state = track.finished.at(key.start).map_or(State::Idle, |range| range.state);
             let instance = track.instances.get_or_idle(period);
             (instance.state, instance.verdict) = (state, state);
-            // A scenario drops its ranges while it shares a task, so any of its periods may have a past.
-            let has_a_past = key.is_period() && (state != State::Idle || !id.is_base());
             instance.marks.set(Marks::READ, has_a_past);
             instance.marks.set(Marks::FORGOTTEN, has_a_past && !is_source);
             instance.marks.set(Marks::MUST_RUN, state != State::Succeeded);
@@ -114,6 +121,12 @@ impl Engine {
             self.pending.effects.recalls.extend((has_a_past && !is_source).then_some(key));
         }
         key
+    }
+
+    /// Whether an instance that is not in memory may have had attempts.
+    pub(super) fn has_a_past(&self, key: Key) -> bool {
+        // A scenario drops its ranges while it shares a task, so any of its periods may.
+        key.is_period() && (!key.track.is_base() || self.tracks[key.track].finished.at(key.start).is_some())
     }
 
     /// Hands over the past attempts, oldest first, of an instance that [`Effects::recalls`](super::Effects) named.
@@ -135,9 +148,11 @@ impl Engine {
 
     fn leave_line(&mut self, key: Key, state: State) {
         self.move_to(key, state);
+        self.leave_repair(key, state);
+        let now = self.clock.now;
         let instance = self.edit(key);
         instance.marks -= WHILE_DUE;
-        (instance.ticket, instance.swept) = (0, 0);
+        (instance.ticket, instance.swept, instance.time) = (0, 0, now);
         if state != State::Succeeded {
             self.end_sweep();
         }

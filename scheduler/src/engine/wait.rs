@@ -6,7 +6,7 @@
 use watchpot_model::Period;
 
 use super::{
-    Engine, Key, Revision, State, Target, Timer, TrackId,
+    Engine, Key, RepairId, Revision, State, Target, Timer, TrackId,
     attempt::Afterwards,
     instance::{Blocker, Marks, Stage},
 };
@@ -33,6 +33,7 @@ impl Engine {
         let (was_due, period) = (instance.state.is_due(), instance.period);
         self.wait_afresh(key);
         if !was_due {
+            self.tracks[key].repair = RepairId::NONE;
             self.update_range(key);
             self.clear_obstacles(key.track, period);
             self.claim_own(key);
@@ -76,7 +77,7 @@ impl Engine {
         let Some(instance) = self.tracks.instance(key).filter(|instance| instance.state == State::Waiting) else {
             return;
         };
-        let (period, retry_at, marks) = (instance.period, instance.retry_at, instance.marks);
+        let (period, retry_at, marks) = (instance.period, instance.time, instance.marks);
         if self.tracks[key.track].lifetime.is_some_and(|lifetime| !lifetime.overlaps(period)) {
             self.finish(key, State::Skipped);
         } else if self.is_source(key.track) {
@@ -112,7 +113,9 @@ impl Engine {
         {
             return self.enqueue(key);
         }
-        if !self.stands_aside(key, None) {
+        if self.tracks[key.track].nature.is_paused {
+            self.enqueue(key);
+        } else if !self.stands_aside(key, None) {
             self.tracks[key].state = State::Ready;
             self.enqueue(key);
             self.notice(key);
@@ -130,6 +133,7 @@ impl Engine {
         self.watch(key, blocker);
         if resume.is_none() || (self.state(blocker.key()) == State::Idle && !self.awaits_slot(blocker.key())) {
             self.need_idle_parents(key);
+            self.promote_parents(key);
             self.press(key);
         }
         false
@@ -137,16 +141,14 @@ impl Engine {
 
     pub(super) fn first_unmet(&self, key: Key, revision: Revision, resume: Option<Blocker>) -> Option<Blocker> {
         let (edges, period) = (self.edges(key.track), self.period(key));
-        (resume.map_or(0, |blocker| blocker.index as usize)..edges.len()).find_map(|index| {
+        (resume.map_or(0, Blocker::index)..edges.len()).find_map(|index| {
             let needed = match resume {
                 // What a task with no schedule needs moves on with its parent.
-                Some(Blocker { index: at, track, rest }) if at as usize == index && key.is_period() => {
-                    Target { track, span: rest }
-                }
+                Some(at) if at.index() == index && key.is_period() => Target { track: at.track, span: at.rest },
                 _ => self.needed(key.track, period, &edges[index], revision),
             };
             let start = self.unmet(needed, edges[index].reach, revision).next()?.start;
-            Some(Blocker { index: index as u32, track: needed.track, rest: Period { start, ..needed.span } })
+            Some(Blocker::new(index, needed.track, Period { start, ..needed.span }))
         })
     }
 

@@ -5,16 +5,17 @@ use std::{collections::BTreeSet, ops::ControlFlow};
 use foldhash::HashSet;
 
 use super::{
-    Engine, Instance, Key, Revision, State, Target, TooMany, TrackId,
+    Engine, Instance, Key, RepairId, Revision, State, Target, TooMany, TrackId,
     descent::Descent,
     instance::{Marks, Saved},
+    repair::BINDING,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Cause {
     Edit,
     /// What it names runs, even if it is `manual` or would start with the same inputs.
-    Rerun,
+    Rerun(RepairId),
     /// A new period. It asks for no missing history.
     Slot,
 }
@@ -28,6 +29,12 @@ pub struct Wave {
     outdated: Vec<Target>,
 }
 
+impl Wave {
+    pub fn due(&self) -> impl Iterator<Item = Target> {
+        self.named.iter().chain(&self.stale).copied()
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Changed {
     pub revision: Revision,
@@ -38,9 +45,20 @@ pub struct Changed {
 impl Engine {
     /// What a change to `targets` reaches, up to `room` instances.
     pub(super) fn wave(&self, targets: &[Target], cause: Cause, room: usize) -> Result<Wave, TooMany> {
+        self.wave_sparing(targets, cause, room, |_| false)
+    }
+
+    /// Likewise, but it passes by the descendants that it `spares`, unless they are about to run anyway.
+    pub(super) fn wave_sparing(
+        &self,
+        targets: &[Target],
+        cause: Cause,
+        room: usize,
+        spares: impl Fn(TrackId) -> bool,
+    ) -> Result<Wave, TooMany> {
         let (mut wave, mut manual) = (Wave::default(), Vec::new());
         let named: HashSet<Key> = match cause {
-            Cause::Rerun => targets.iter().flat_map(|&target| self.instances(target)).take(room).collect(),
+            Cause::Rerun(_) => targets.iter().flat_map(|&target| self.instances(target)).take(room).collect(),
             _ => HashSet::default(),
         };
         Descent::new(self, room).run(targets, |target| {
@@ -48,6 +66,8 @@ impl Engine {
             let instance = self.tracks.instance(key);
             if named.contains(&key) {
                 wave.named.push(target);
+            } else if spares(target.track) && !instance.is_some_and(|instance| instance.has_a_run_ahead()) {
+                return false;
             } else if is_manual && !instance.is_some_and(|instance| instance.has_a_run_ahead()) {
                 manual.push(target);
                 return false;
@@ -67,18 +87,23 @@ impl Engine {
     /// Carries out a wave, as the current revision.
     pub(super) fn spread(&mut self, Wave { named, stale, outdated }: Wave, cause: Cause) -> Changed {
         let mut changed = Changed { revision: self.revision(), ..Changed::default() };
-        let reaches_back = if cause == Cause::Slot { Marks::empty() } else { Marks::REACHES_BACK };
+        let (marks, repair) = match cause {
+            Cause::Slot => (Marks::empty(), None),
+            Cause::Edit => (Marks::REACHES_BACK, None),
+            Cause::Rerun(id) => (Marks::REACHES_BACK | self.binding(id), Some(id)),
+        };
         for target in named {
-            changed.made_due += usize::from(self.make_stale(target, Marks::MUST_RUN | reaches_back));
+            changed.made_due += usize::from(self.make_stale(target, Marks::MUST_RUN | marks, repair));
         }
         for target in outdated {
             changed.made_idle += usize::from(self.outdate_one(target));
         }
-        let should_list = self.should_list(stale.len());
+        // The ledger has no room for a repair.
+        let should_list = repair.is_none() && self.should_list(stale.len());
         for target in stale {
             let key = target.key();
             let is_unedited = self.tracks.instance(key).is_none_or(|instance| instance.saved == Saved::Yes);
-            if self.make_stale(target, reaches_back) {
+            if self.make_stale(target, marks, repair) {
                 changed.made_due += 1;
                 if should_list && is_unedited && !key.is_period() {
                     self.list(key);
@@ -168,11 +193,22 @@ impl Engine {
     }
 
     /// Returns whether it was not due before.
-    fn make_stale(&mut self, Target { track, span }: Target, marks: Marks) -> bool {
+    fn make_stale(&mut self, Target { track, span }: Target, marks: Marks, repair: Option<RepairId>) -> bool {
         if !self.is_own(track) || self.is_source(track) {
             return false;
         }
-        let (key, revision, sweep) = (self.bring_in(track, span), self.revision(), self.sweep);
+        let key = self.bring_in(track, span);
+        // The change would have woken or named it, had a backfill not come first.
+        if self.tracks[key].marks.contains(Marks::BACKFILL) && (!key.is_period() || marks.contains(Marks::MUST_RUN)) {
+            self.promote(key);
+        }
+        let is_new = self.date_and_keep_due(key, marks);
+        repair.into_iter().for_each(|id| self.join_repair(key, id));
+        is_new
+    }
+
+    fn date_and_keep_due(&mut self, key: Key, marks: Marks) -> bool {
+        let (revision, sweep) = (self.revision(), self.sweep);
         let instance = &mut self.tracks[key];
         instance.swept = sweep;
         let is_as_it_would_be = instance.is_parked_or_ready()
@@ -187,9 +223,9 @@ impl Engine {
         let is_new = !instance.state.is_due();
         if is_new {
             instance.go_stale(revision);
-        }
-        if is_new || marks.contains(Marks::MUST_RUN) {
             instance.marks |= marks;
+        } else if marks.contains(Marks::MUST_RUN) {
+            instance.marks |= marks - BINDING;
         }
         instance.marks -= Marks::REPEATING;
         self.keep_due(key);

@@ -19,6 +19,7 @@ use anyhow::Context;
 pub use answers::RequestId;
 pub use campaign::campaign;
 pub use handle::{Handle, Leadership, not_leading};
+pub use progress::Subject;
 pub use subscribers::{SubscriptionId, Unsent};
 pub use subscription::Served;
 use tokio::{sync::mpsc, task::JoinSet, time::timeout};

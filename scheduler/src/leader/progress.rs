@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 use tonic::Status;
-use watchpot_proto::v1::{Obstacle, WatchProgressResponse};
+use watchpot_proto::v1::{ErrorReason, Obstacle, WatchProgressResponse};
 
 use super::handle::not_leading;
 use crate::{
     api::{selection::Selection, wire},
-    engine::{Engine, Key, Revision, State, Survey, Target},
+    engine::{Engine, Key, RepairId, RepairKind, Revision, State, Survey, Target},
 };
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
@@ -22,9 +22,14 @@ pub type Progress = Result<WatchProgressResponse, Status>;
 #[derive(Default)]
 pub struct Followers(Vec<Follower>);
 
+pub enum Subject {
+    Selection { selection: Box<Selection>, with_descendants: bool, revision: Revision },
+    Repair(RepairId),
+}
+
 struct Follower {
-    selection: Selection,
-    with_descendants: bool,
+    subject: Subject,
+    /// A result that includes this is done.
     revision: Revision,
     /// The targets that lack the revision, unless something is known to be in the way.
     awaited: Option<Vec<Key>>,
@@ -37,18 +42,12 @@ struct Follower {
 }
 
 impl Followers {
-    pub fn add(
-        &mut self,
-        selection: Selection,
-        with_descendants: bool,
-        revision: Revision,
-    ) -> watch::Receiver<Progress> {
+    pub fn add(&mut self, subject: Subject) -> watch::Receiver<Progress> {
         let (progress, receiver) = watch::channel(Err(not_leading()));
         let next_count = Instant::now();
         self.0.push(Follower {
-            selection,
-            with_descendants,
-            revision,
+            subject,
+            revision: Revision::NONE,
             awaited: None,
             unfinished: Vec::new(),
             failed: 0,
@@ -74,7 +73,7 @@ impl Follower {
             while awaited.pop_if(|key| engine.includes(*key, self.revision)).is_some() {}
             // Later changes may keep the targets due for ever.
             if awaited.is_empty() {
-                _ = self.progress.send_replace(Ok(WatchProgressResponse { settled: true, ..Default::default() }));
+                _ = self.progress.send_replace(Ok(WatchProgressResponse { settled: true, ..self.blank(engine) }));
                 return false;
             }
         }
@@ -99,18 +98,14 @@ impl Follower {
         if progress.ready + progress.running > 0 {
             return Ok(progress);
         }
-        // The targets are found anew, because an apply may have changed them.
-        let (mut targets, _) = self.selection.split_at_slot(engine)?;
-        if self.with_descendants {
-            targets = engine.with_unfinished_descendants(&targets)?;
-        }
+        let (targets, is_all) = self.targets(engine)?;
         let Survey { unfinished, obstacles, is_moving } = engine.survey(&targets)?;
         let due = targets.iter().flat_map(|&Target { track, span }| engine.unfinished(track, span));
-        self.awaited = obstacles.is_empty().then(|| due.map(|(target, _)| target.key()).collect());
+        self.awaited = (is_all && obstacles.is_empty()).then(|| due.map(|(target, _)| target.key()).collect());
         self.unfinished = unfinished;
         self.failed = obstacles.iter().filter(|&&key| engine.state(key).is_failure()).count();
         let progress = self.count(engine);
-        if is_moving {
+        if is_moving || matches!(self.subject, Subject::Repair(id) if engine.has_room_to_unfold(id)) {
             return Ok(progress);
         }
         let among = self.unfinished.iter().copied().collect();
@@ -125,8 +120,34 @@ impl Follower {
         Ok(WatchProgressResponse { settled: true, obstacles: obstacles.collect(), ..progress })
     }
 
+    /// Found anew each time, because an apply may have changed them. Also says whether no more will come.
+    fn targets(&mut self, engine: &Engine) -> Result<(Vec<Target>, bool), Status> {
+        let (targets, with_descendants, is_all) = match self.subject {
+            Subject::Selection { ref selection, with_descendants, revision } => {
+                self.revision = revision;
+                (selection.split_at_slot(engine)?.0, with_descendants, true)
+            }
+            Subject::Repair(id) => {
+                let repair = engine.repair(id).ok_or_else(|| ErrorReason::NoSuchRepair.status("it ended long ago"))?;
+                let is_rerun = repair.kind == RepairKind::Rerun;
+                self.revision = if is_rerun { repair.revision } else { engine.revision() };
+                (
+                    engine.repair_targets(id),
+                    is_rerun && !repair.terms.only && !repair.is_cancelled,
+                    !engine.is_unfolding(id),
+                )
+            }
+        };
+        Ok((if with_descendants { engine.with_unfinished_descendants(&targets)? } else { targets }, is_all))
+    }
+
+    fn blank(&self, engine: &Engine) -> WatchProgressResponse {
+        let repair = if let Subject::Repair(id) = self.subject { wire::repair(engine, id) } else { None };
+        WatchProgressResponse { repair, ..Default::default() }
+    }
+
     fn count(&mut self, engine: &Engine) -> WatchProgressResponse {
-        let (mut progress, mut running, mut unblocked) = (WatchProgressResponse::default(), None, None);
+        let (mut progress, mut running, mut unblocked) = (self.blank(engine), None, None);
         self.unfinished.retain(|&key| {
             match engine.state(key) {
                 State::Running => (progress.running, running) = (progress.running + 1, Some(key)),

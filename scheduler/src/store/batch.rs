@@ -3,10 +3,7 @@
 use sqlx::AssertSqlSafe;
 use watchpot_chassis::Db;
 
-use super::{
-    Store, numbered,
-    rows::{RowKey, Table},
-};
+use super::{Store, numbered, rows::RowKey, table::Table};
 
 /// On SQLite a commit waits for the statement in progress, so these are short.
 const SQLITE_ROWS: usize = 500;

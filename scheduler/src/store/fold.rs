@@ -8,7 +8,8 @@ use watchpot_chassis::{lease, with_pool};
 
 use super::{
     Store, numbered,
-    rows::{self, RowKey, Table},
+    rows::{self, RowKey},
+    table::Table,
 };
 
 impl Store {

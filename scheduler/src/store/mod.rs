@@ -7,6 +7,7 @@ mod batch;
 mod fold;
 mod journal;
 mod rows;
+mod table;
 #[cfg(test)]
 mod tests;
 
@@ -18,7 +19,10 @@ pub use rows::{Answer, Entry};
 use sqlx::{AssertSqlSafe, migrate};
 use watchpot_chassis::{Db, db::Migrations, lease::Lease, with_pool};
 
-use self::rows::{Decoder, RowKey, Table};
+use self::{
+    rows::{Decoder, RowKey},
+    table::Table,
+};
 use crate::engine::{Attempt, Key, Record};
 
 pub static MIGRATIONS: Migrations =
@@ -48,7 +52,7 @@ impl Store {
     pub async fn recover(&self) -> anyhow::Result<Recovered> {
         self.fold(0, i64::MAX).await?;
         let (mut decoder, mut records) = (Decoder::default(), Vec::new());
-        for table in Table::LOADED {
+        for table in Table::loaded() {
             let selection = if table == Table::Versions { "DESC LIMIT 1" } else { "" };
             for (key, value) in self.load(table, selection).await? {
                 records

@@ -1,6 +1,6 @@
 //! The stored format. A row is a key of integers and a MessagePack value; a journal entry is rows, then their count.
 
-use std::{collections::hash_map, fmt, sync::Arc};
+use std::{collections::hash_map, sync::Arc};
 
 use anyhow::{Context, anyhow, bail};
 use foldhash::HashMap;
@@ -10,25 +10,12 @@ use serde_bytes::Bytes;
 use watchpot_model::{Calendar, Graph, Rounding, Schedule, Time};
 use watchpot_proto::v1;
 
-use crate::engine::{Key, Record, ScenarioId, TaskId, Timeline, TrackId, Version};
+use super::table::Table;
+use crate::engine::{Key, Record, RepairId, ScenarioId, TaskId, Timeline, TrackId, Version};
 
 /// The values of a table's key columns, padded with zeros.
 pub type RowKey = [i64; 4];
 pub type Row<'a> = (Table, RowKey, Option<&'a [u8]>);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Table {
-    Versions = 0,
-    Timelines = 1,
-    Ranges = 2,
-    Instances = 3,
-    Attempts = 4,
-    Requests = 5,
-    Counters = 6,
-    Scenarios = 7,
-    Overrides = 8,
-    Ledgers = 9,
-}
 
 /// The answer to a request that had an id.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,56 +44,8 @@ struct StoredTimeline<'a> {
     eras: Vec<(Time, (&'a str, &'a str, Rounding))>,
 }
 
-impl Table {
-    const ALL: [Table; 10] = [
-        Table::Versions,
-        Table::Timelines,
-        Table::Ranges,
-        Table::Instances,
-        Table::Attempts,
-        Table::Requests,
-        Table::Counters,
-        Table::Scenarios,
-        Table::Overrides,
-        Table::Ledgers,
-    ];
-
-    /// What the engine recovers from, in the order in which it takes them.
-    pub const LOADED: [Table; 8] = [
-        Table::Versions,
-        Table::Counters,
-        Table::Scenarios,
-        Table::Ledgers,
-        Table::Overrides,
-        Table::Timelines,
-        Table::Ranges,
-        Table::Instances,
-    ];
-
-    pub fn key(self) -> &'static [&'static str] {
-        match self {
-            Table::Versions => &["version"],
-            Table::Timelines => &["task"],
-            Table::Ranges | Table::Instances => &["task", "scenario", "start"],
-            Table::Attempts => &["task", "scenario", "start", "number"],
-            Table::Requests => &["sequence"],
-            Table::Counters | Table::Ledgers => &["one"],
-            Table::Scenarios => &["scenario"],
-            Table::Overrides => &["task", "scenario"],
-        }
-    }
-
-    /// Selects a [`RowKey`].
-    pub fn padded_key(self) -> String {
-        let columns = self.key().iter().copied().chain(std::iter::repeat("CAST(0 AS bigint)"));
-        columns.take(RowKey::default().len()).collect::<Vec<_>>().join(", ")
-    }
-}
-
-impl fmt::Display for Table {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
-    }
+fn track_key(track: TrackId) -> RowKey {
+    instance_key(Key { track, start: Time(0) })
 }
 
 pub fn instance_key(key: Key) -> RowKey {
@@ -141,9 +80,7 @@ impl Entry {
             Record::Counters(counters) => self.put(Table::Counters, [1, 0, 0, 0], Some(counters)),
             Record::Ledger(ledger) => self.put(Table::Ledgers, [1, 0, 0, 0], Some(ledger)),
             Record::Scenario(id, name) => self.put(Table::Scenarios, [id.0.into(), 0, 0, 0], name.as_ref()),
-            Record::Overrides(TrackId { task, scenario }, overrides) => {
-                self.put(Table::Overrides, [task.0.into(), scenario.0.into(), 0, 0], overrides.as_ref());
-            }
+            Record::Overrides(track, overrides) => self.put(Table::Overrides, track_key(*track), overrides.as_ref()),
             Record::Timeline(task, timeline) => {
                 let timeline = timeline.as_ref().map(|Timeline { calendar, covered }| StoredTimeline {
                     covered: *covered,
@@ -157,6 +94,9 @@ impl Entry {
                 let [task, scenario, start, _] = instance_key(*key);
                 self.put(Table::Attempts, [task, scenario, start, attempt.number.into()], Some(attempt));
             }
+            Record::Standing(track, standing) => self.put(Table::Standings, track_key(*track), standing.as_ref()),
+            Record::Repair(id, repair) => self.put(Table::Repairs, [id.0.into(), 0, 0, 0], repair.as_ref()),
+            Record::RepairTargets(id, targets) => self.put(Table::Targets, [id.0.into(), 0, 0, 0], targets.as_ref()),
         }
     }
 
@@ -189,7 +129,7 @@ pub fn read_entry(entry: &[u8]) -> anyhow::Result<impl Iterator<Item = anyhow::R
     let mut reader = rmp_serde::Deserializer::from_read_ref(rows);
     Ok((0..u32::from_be_bytes(*count)).map(move |_| {
         let (table, key, value) = <(u8, RowKey, Option<&Bytes>)>::deserialize(&mut reader)?;
-        Ok((*Table::ALL.get(usize::from(table)).context("unknown table")?, key, value.map(AsRef::as_ref)))
+        Ok((Table::numbered(table).context("unknown table")?, key, value.map(AsRef::as_ref)))
     }))
 }
 
@@ -225,6 +165,9 @@ impl Decoder {
             Table::Timelines => Record::Timeline(instance(key).track.task, Some(self.timeline(decode(value)?)?)),
             Table::Ranges => Record::Range(instance(key), Some(decode(value)?)),
             Table::Instances => Record::Instance(instance(key), Some(decode(value)?)),
+            Table::Standings => Record::Standing(instance(key).track, Some(decode(value)?)),
+            Table::Repairs => Record::Repair(RepairId(key[0] as u32), Some(decode(value)?)),
+            Table::Targets => Record::RepairTargets(RepairId(key[0] as u32), Some(decode(value)?)),
             Table::Attempts | Table::Requests => bail!("the engine does not load {table}"),
         })
     }

@@ -7,10 +7,12 @@ mod naive;
 mod placement;
 mod purity;
 mod real_graph;
+mod repairs;
 mod scenarios;
 mod schedules;
 mod simulation;
 mod tiers;
+mod why;
 
 use std::time::Duration;
 

@@ -245,7 +245,8 @@ impl World {
         let target = Target { track: engine.resolve(named.track.task, named.track.scenario), ..named };
         let (is_runnable, is_source) =
             (engine.barred_by(target.track).is_none(), engine.task(target.track).is_source());
-        let action = self.random.u8(..60);
+        let terms = Terms { max_parallel: self.random.bool().then_some(1), ..Terms::default() };
+        let action = self.random.u8(..67);
         self.story.push(format!("{action} on {named:?}, or {attempt:?}"));
         match (action, attempt) {
             (0..30, Some(id)) => self.end(id, Outcome::Succeeded),
@@ -253,7 +254,23 @@ impl World {
             (33, Some(id)) => self.end(id, Outcome::Interrupted),
             (34 | 35, _) => _ = engine.cancel(&[target]),
             (36..39, _) if is_runnable => _ = engine.need(&[target]),
-            (39 | 40, _) if is_runnable && !is_source => _ = engine.rerun(&[target]),
+            (39 | 40, _) if is_runnable && !is_source => _ = engine.rerun(&[target], terms, &Default::default()),
+            (60 | 61, _) if is_runnable && !is_source && target.key().is_period() => {
+                let span = target.span.hull(engine.target(target.track, None, engine.now() - 9 * HOUR).span);
+                engine.backfill(&[Target { span, ..target }], terms, 0).unwrap();
+            }
+            (62, _) if is_runnable && !is_source && target.key().is_period() => {
+                let span = engine.target(target.track, "2026-03-05".parse().ok(), engine.now()).span;
+                engine.backfill(&[Target { span, ..target }], Terms { runs_skipped: true, ..terms }, 0).unwrap();
+            }
+            (63, _) => self
+                .random
+                .choice(engine.repairs.open.keys().copied())
+                .into_iter()
+                .for_each(|id| _ = engine.cancel_repair(id)),
+            (64, _) if !is_source => _ = engine.pause(target.track.task, "".into(), "".into()),
+            (65, _) => (0..self.tasks.len() as u32).for_each(|task| _ = engine.resume(TaskId(task))),
+            (66, _) if is_runnable => _ = engine.expedite(&[target]),
             (41..45, _) if is_runnable && !is_source => {
                 let (key, request, revision) = (target.key(), engine.new_request(), engine.revision());
                 engine.wait_for(key, request, revision);
@@ -348,6 +365,7 @@ impl World {
         self.begin_attempts();
 
         let engine = &self.sim.engine;
+        self.due().into_iter().take(3).for_each(|key| assert_ne!(engine.reason(engine.root_cause(key)), Reason::Done));
         for wait in &self.waits {
             let obstacle = engine.obstacle(wait.key, Some(wait.request));
             assert!(
@@ -361,7 +379,9 @@ impl World {
                 self.warehouse.iter().filter(|(key, _)| engine.resolve(key.track.task, scenario) == key.track)
             {
                 let task = key.track.task.0 as usize;
+                // A backfill of skipped periods reruns no child that has done without them.
                 if engine.state(key) == State::Succeeded
+                    && (!key.is_period() || key.start > at("2026-03-07T00:00Z"))
                     && let Some(scratch) = self.scratch(task, scenario, engine.period(key), &mut known)
                 {
                     assert_eq!(value.as_ref(), Some(&scratch), "{} is not fresh in {scenario:?}", self.sim.name(key));
@@ -371,7 +391,8 @@ impl World {
         for key in self.due().into_iter().filter(|_| self.running.is_empty()) {
             let has_reason = engine.first_unmet(key, engine.revision(), None).is_some()
                 || engine.task(key.track).is_source()
-                || engine.tracks[key].retry_at > engine.now();
+                || engine.pause_of(key.track.task).is_some()
+                || engine.tracks[key].time > engine.now();
             assert!(has_reason, "{} could start, but waits for {:?}", self.sim.name(key), engine.waiting_for(key));
         }
     }
@@ -386,6 +407,7 @@ impl World {
 
     /// With no more changes, every wait is answered, unless it needs data or a slot that has not come.
     fn wind_down(&mut self) {
+        (0..self.tasks.len() as u32).for_each(|task| _ = self.sim.engine.resume(TaskId(task)));
         for _ in 0..2 {
             self.settle();
             while let Some(&id) = self.running.keys().next() {

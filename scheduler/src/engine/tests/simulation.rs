@@ -206,7 +206,7 @@ impl Simulation {
     }
 
     pub fn rerun(&mut self, name: &str) -> Changed {
-        let changed = self.engine.rerun(&self.targets(name)).unwrap();
+        let changed = self.engine.rerun(&self.targets(name), Terms::default(), &Default::default()).unwrap().1;
         self.turn();
         changed
     }
@@ -292,6 +292,7 @@ impl Simulation {
                 // As the store does, this forgets the fields that are derived.
                 *instance = rmp_serde::from_slice(&rmp_serde::to_vec(instance).unwrap()).unwrap();
             }
+            let numbered = |number| Key { start: Time(number), ..Key::FIRST };
             let (key, is_present) = match &record {
                 Record::Version(_) => ((0, Key::FIRST), true),
                 Record::Counters(_) => ((1, Key::FIRST), true),
@@ -303,6 +304,9 @@ impl Simulation {
                 Record::Timeline(task, timeline) => ((5, Key::unscheduled(task.base())), timeline.is_some()),
                 Record::Range(key, range) => ((RANGES, *key), range.is_some()),
                 Record::Instance(key, instance) => ((INSTANCES, *key), instance.is_some()),
+                Record::Standing(track, standing) => ((8, Key::unscheduled(*track)), standing.is_some()),
+                Record::Repair(id, repair) => ((9, numbered(id.0.into())), repair.is_some()),
+                Record::RepairTargets(id, targets) => ((10, numbered(id.0.into())), targets.is_some()),
                 Record::Attempt(key, attempt) => {
                     self.past.insert(AttemptId { key: *key, number: attempt.number }, (**attempt).clone());
                     continue;
@@ -332,7 +336,7 @@ impl Simulation {
             let past = self.past.range(AttemptId { key, number: 0 }..AttemptId { key, number: u32::MAX });
             self.engine.recall(key, past.map(|(_, attempt)| attempt.clone()).collect());
         }
-        if !recalls.is_empty() {
+        if !recalls.is_empty() || self.engine.repairs.cursors.keys().any(|&id| self.engine.has_room_to_unfold(id)) {
             self.turn();
         }
     }
@@ -361,7 +365,7 @@ impl Simulation {
                         state,
                         own.verdict,
                         own.lacks,
-                        own.marks - Marks::FAVOURED,
+                        (own.marks - Marks::FAVOURED, own.repair),
                         own.attempt.clone(),
                         own.earlier_success.clone(),
                     )
@@ -376,6 +380,10 @@ impl Simulation {
                 ranges += 1;
             }
         }
+        let members =
+            |engine: &Engine| Vec::from_iter(engine.repairs.open.iter().map(|(&id, open)| (id, open.members.clone())));
+        assert_eq!((members(engine), &engine.repairs.all), (members(&reloaded), &reloaded.repairs.all));
+        engine.repairs.open.keys().for_each(|&id| assert_eq!(engine.repair_load(id), reloaded.repair_load(id)));
         let stored = |table| self.store.keys().filter(|key| key.0 == table).count();
         assert_eq!((stored(RANGES), stored(INSTANCES)), (ranges, instances));
         assert_eq!(engine.queue.ready.tracks(), ready.into_iter().collect());

@@ -1,0 +1,258 @@
+//! A backfill or a rerun is a repair. It knows the due instances that it has brought about, so that they can be
+//! counted, limited and cancelled together.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    sync::Arc,
+};
+
+use serde::{Deserialize, Serialize};
+use watchpot_model::{Period, Time, limits};
+
+use super::{
+    Cancelled, Engine, Key, Record, RepairId, Revision, State, Target, attempt::Stop, backfill::Cursor, instance::Marks,
+};
+
+/// What an instance has only while a repair alone needs it.
+pub const BINDING: Marks = Marks::BOUND.union(Marks::LIMITED).union(Marks::BACKFILL);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RepairKind {
+    #[default]
+    Rerun,
+    Backfill,
+}
+
+/// What was asked for, beside the targets.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Terms {
+    pub title: String,
+    pub by: Arc<str>,
+    pub max_parallel: Option<u32>,
+    /// Without the ancestors of a backfill, or the descendants of a rerun.
+    pub only: bool,
+    /// A backfill also runs the skipped periods of its targets.
+    pub runs_skipped: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Repair {
+    pub kind: RepairKind,
+    pub terms: Terms,
+    pub revision: Revision,
+    pub began: Time,
+    pub ended: Option<Time>,
+    pub is_cancelled: bool,
+    pub expected: u64,
+    pub done: u64,
+    pub failed: u64,
+}
+
+#[derive(Default)]
+pub struct Repairs {
+    pub all: BTreeMap<RepairId, Repair>,
+    /// Stored apart, because they are many and never change.
+    pub targets: BTreeMap<RepairId, Arc<[Target]>>,
+    pub open: BTreeMap<RepairId, Open>,
+    /// The open backfills.
+    pub cursors: BTreeMap<RepairId, Cursor>,
+    edited: BTreeSet<RepairId>,
+}
+
+/// Derived from the instances.
+#[derive(Default)]
+pub struct Open {
+    pub members: BTreeSet<Key>,
+    running: BTreeSet<Key>,
+}
+
+impl Repairs {
+    pub fn edit(&mut self, id: RepairId) -> &mut Repair {
+        self.edited.insert(id);
+        self.all.get_mut(&id).expect("the repair is known")
+    }
+}
+
+impl Engine {
+    pub fn repair(&self, id: RepairId) -> Option<&Repair> {
+        self.repairs.all.get(&id)
+    }
+
+    /// `backfill:3`. No task can have such a name.
+    pub fn repair_name(&self, id: RepairId) -> String {
+        let is_backfill = self.repair(id).is_some_and(|repair| repair.kind == RepairKind::Backfill);
+        format!("{}:{}", if is_backfill { "backfill" } else { "rerun" }, id.0)
+    }
+
+    /// From `first` down to the oldest.
+    pub fn repairs(&self, first: RepairId) -> impl Iterator<Item = (RepairId, &Repair)> {
+        self.repairs.all.range(..=first).rev().map(|(&id, repair)| (id, repair))
+    }
+
+    /// How many of its instances are due, and how many of those are running.
+    pub fn repair_load(&self, id: RepairId) -> (usize, usize) {
+        self.repairs.open.get(&id).map_or((0, 0), |open| (open.members.len(), open.running.len()))
+    }
+
+    /// What must succeed for a repair to be done, as far as it has got.
+    pub fn repair_targets(&self, id: RepairId) -> Vec<Target> {
+        let members = self.repairs.open.get(&id).into_iter().flat_map(|open| &open.members);
+        let members = members.map(|&key| Target { track: key.track, span: self.period(key) });
+        let has_reached_all = !self.repairs.all[&id].is_cancelled && !self.is_unfolding(id);
+        let named = self.repairs.targets[&id].iter().copied().filter(|&target| has_reached_all && self.exists(target));
+        members.chain(named).collect()
+    }
+
+    /// Leaves alone what other work needs too.
+    pub fn cancel_repair(&mut self, id: RepairId) -> Cancelled {
+        let Some(open) = self.repairs.open.get(&id) else { return Cancelled::default() };
+        let (members, mut count) = (open.members.clone(), Cancelled::default());
+        self.repairs.edit(id).is_cancelled = true;
+        self.repairs.cursors.remove(&id);
+        self.end_sweep();
+        for key in members {
+            let (marks, state) = (self.tracks[key].marks, self.tracks[key].state);
+            if !marks.contains(Marks::BOUND) {
+                self.leave_repair(key, State::Idle);
+            } else if state == State::Running {
+                self.stop(key, Stop::Cancelled);
+                count.stopping += 1;
+            } else {
+                self.leave_repair(key, State::Idle);
+                match marks.contains(Marks::BACKFILL) {
+                    true => self.withdraw(key),
+                    false => self.finish(key, State::Cancelled),
+                }
+                count.cancelled += 1;
+            }
+        }
+        count
+    }
+
+    pub(super) fn open_repair(
+        &mut self,
+        kind: RepairKind,
+        terms: Terms,
+        targets: &[Target],
+        expected: u64,
+    ) -> RepairId {
+        self.counters.last_repair.0 += 1;
+        self.pending.counters = true;
+        let (id, revision, began) = (self.counters.last_repair, self.revision(), self.clock.now);
+        self.repairs.all.insert(id, Repair { kind, terms, revision, began, expected, ..Repair::default() });
+        self.repairs.open.insert(id, Open::default());
+        self.repairs.targets.insert(id, targets.into());
+        self.repairs.edited.insert(id);
+        self.record(Record::RepairTargets(id, Some(self.repairs.targets[&id].clone())));
+        id
+    }
+
+    /// The marks of an instance that this repair alone needs.
+    pub(super) fn binding(&self, id: RepairId) -> Marks {
+        let (repair, mut marks) = (&self.repairs.all[&id], Marks::BOUND);
+        marks.set(Marks::LIMITED, repair.terms.max_parallel.is_some());
+        marks.set(Marks::BACKFILL, repair.kind == RepairKind::Backfill);
+        marks
+    }
+
+    /// Counts a due instance as part of a repair, unless it is part of another.
+    pub(super) fn join_repair(&mut self, key: Key, id: RepairId) {
+        if self.tracks[key].repair == RepairId::NONE
+            && let Some(open) = self.repairs.open.get_mut(&id)
+        {
+            open.members.insert(key);
+            open.running.extend((self.tracks[key].state == State::Running).then_some(key));
+            self.edit(key).repair = id;
+        }
+    }
+
+    /// Call this when an instance has a verdict that its repair can do with, or will have none.
+    pub(super) fn leave_repair(&mut self, key: Key, verdict: State) {
+        let id = self.tracks[key].repair;
+        let Some(open) = self.repairs.open.get_mut(&id) else { return };
+        if !open.members.remove(&key) {
+            return;
+        }
+        open.running.remove(&key);
+        let repair = self.repairs.edit(id);
+        repair.done += u64::from(verdict.is_done());
+        repair.failed += u64::from(verdict == State::Failed || (verdict.is_failure() && !repair.is_cancelled));
+        let instance = self.edit(key);
+        instance.marks -= BINDING;
+        // A backfill tells its own failures by this, and does not retry them.
+        if !instance.state.is_failure() {
+            instance.repair = RepairId::NONE;
+        }
+        self.enqueue(key);
+    }
+
+    /// Call this when an attempt has started or ended.
+    pub(super) fn count_for_repair(&mut self, key: Key) {
+        let instance = &self.tracks[key];
+        if let Some(Open { running, .. }) = self.repairs.open.get_mut(&instance.repair) {
+            _ = if instance.state == State::Running { running.insert(key) } else { running.remove(&key) };
+        }
+    }
+
+    /// The repair whose limit an instance is under, if any.
+    pub(super) fn gate(&self, key: Key) -> RepairId {
+        let instance = &self.tracks[key];
+        if instance.marks.contains(Marks::LIMITED) { instance.repair } else { RepairId::NONE }
+    }
+
+    pub(super) fn gate_has_room(&self, id: RepairId) -> bool {
+        let limit = self.repairs.all.get(&id).and_then(|repair| repair.terms.max_parallel);
+        limit.is_none_or(|limit| self.repair_load(id).1 < limit as usize)
+    }
+
+    /// Whether the track of a target is still there, and of the same kind.
+    pub(super) fn exists(&self, Target { track, span }: Target) -> bool {
+        self.is_own(track) && self.tracks[track].is_scheduled() == (span != Period::UNSCHEDULED)
+    }
+
+    pub(super) fn reindex_repairs(&mut self, due: &[Key]) {
+        let open = self.repairs.all.iter().filter(|(_, repair)| repair.ended.is_none());
+        self.repairs.open = open.map(|(&id, _)| (id, Open::default())).collect();
+        for &key in due {
+            if let Some(open) = self.repairs.open.get_mut(&self.tracks[key].repair) {
+                open.members.insert(key);
+                self.count_for_repair(key);
+            }
+        }
+        self.repairs.cursors.clear();
+        self.repairs.open.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.rewind(id));
+    }
+
+    /// Ends the repairs that have nothing left to do, and returns the records of those that have changed.
+    pub(super) fn repair_records(&mut self) -> Vec<Record> {
+        let mut records = Vec::new();
+        for id in mem::take(&mut self.repairs.edited) {
+            let Some(open) = self.repairs.open.get(&id) else { continue };
+            if open.members.is_empty() && !self.is_unfolding(id) {
+                self.repairs.open.remove(&id);
+                self.repairs.cursors.remove(&id);
+                self.repairs.all.get_mut(&id).expect("it was open").ended = Some(self.clock.now);
+                self.forget_old_repairs(id, &mut records);
+            }
+            records.push(Record::Repair(id, Some(self.repairs.all[&id].clone())));
+        }
+        records
+    }
+
+    /// Keeps those that ended last, as long as they and their targets are few enough.
+    fn forget_old_repairs(&mut self, latest: RepairId, records: &mut Vec<Record>) {
+        let Repairs { all, targets, .. } = &mut self.repairs;
+        let others = all.iter().filter(|&(&id, _)| id != latest);
+        let mut ended: Vec<(Time, RepairId)> = others.filter_map(|(&id, own)| Some((own.ended?, id))).collect();
+        let mut size: usize = ended.iter().map(|(_, id)| targets[id].len()).sum();
+        ended.sort_unstable_by(|a, b| b.cmp(a));
+        while (ended.len() >= limits::ENDED_REPAIRS || size > limits::INSTANCES_PER_CALL)
+            && let Some((_, oldest)) = ended.pop()
+        {
+            all.remove(&oldest);
+            size -= targets.remove(&oldest).map_or(0, |targets| targets.len());
+            records.extend([Record::Repair(oldest, None), Record::RepairTargets(oldest, None)]);
+        }
+    }
+}
