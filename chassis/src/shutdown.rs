@@ -20,6 +20,11 @@ impl Shutdown {
         self.tasks.spawn(task);
     }
 
+    /// Runs a task that can be dropped at any point.
+    pub fn spawn_until_requested(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(self.token.clone().run_until_cancelled_owned(task));
+    }
+
     pub async fn requested(&self) {
         self.token.cancelled().await;
     }

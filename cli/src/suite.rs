@@ -36,7 +36,7 @@ impl Suite {
         let scheduler = watchpot_scheduler::Config { database: database.clone(), holder, settings };
         let scheduler = Peer::local(watchpot_scheduler::start(scheduler, &shutdown).await?);
         let registry = registry::Config { database: database.clone(), scheduler: scheduler.clone() };
-        let registry = Peer::local(registry::start(registry).await?);
+        let registry = Peer::local(registry::start(registry, &shutdown).await?);
         let priority = watchpot_priority::Config { settings: priority, scheduler: scheduler.clone() };
         let priority = Peer::local(watchpot_priority::start(priority, &shutdown)?);
         let gateway =

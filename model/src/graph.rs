@@ -1,6 +1,6 @@
 //! Checked definitions, with names resolved to positions.
 
-use std::{collections::hash_map::Entry, sync::Arc};
+use std::{collections::hash_map::Entry, sync::Arc, time::Duration};
 
 use foldhash::{HashMap, HashMapExt, HashSet};
 use globset::Glob;
@@ -20,6 +20,7 @@ pub struct Graph {
     definitions: Definitions,
     positions: HashMap<Arc<str>, u32>,
     nodes: Vec<Node>,
+    shortest_retention: Option<Duration>,
 }
 
 #[derive(Debug, Default)]
@@ -71,7 +72,8 @@ impl Graph {
         for (position, task) in definitions.tasks.iter().enumerate() {
             positions.entry(task.name.clone()).or_insert(position as u32);
         }
-        let mut graph = Graph { definitions, positions, nodes: Vec::new() };
+        let mut graph = Graph { definitions, positions, ..Graph::default() };
+        graph.shortest_retention = graph.definitions.tasks.iter().filter_map(|task| task.retention).min();
         graph.nodes = graph.resolve()?;
         cycle::check(&graph).map_err(|mistake| vec![mistake])?;
         Ok(graph)
@@ -99,6 +101,26 @@ impl Graph {
 
     pub fn timing(&self, position: usize) -> Option<&Timing> {
         self.nodes[position].timing.as_ref()
+    }
+
+    /// How long the finished instances of a task are kept.
+    pub fn retention(&self, position: usize) -> Duration {
+        const DAY: Duration = Duration::from_secs(86_400);
+        self.task(position).retention.unwrap_or_else(|| {
+            let period = self.timing(position).map_or(DAY, |timing| timing.schedule.usual_period());
+            // With room for short months, and for days on which the clocks change.
+            DAY * match period.as_secs() / 3600 {
+                650.. => 366,
+                160.. => 92,
+                23.. => 31,
+                _ => 7,
+            }
+        })
+    }
+
+    /// Of those that tasks set themselves.
+    pub fn shortest_retention(&self) -> Duration {
+        self.shortest_retention.unwrap_or(Duration::MAX)
     }
 
     /// Includes `after_previous`, as an edge from the task to itself.

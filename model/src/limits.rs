@@ -13,6 +13,9 @@ pub const TASKS: usize = 2_000_000;
 pub const TASK_TEXT: usize = 512 * KIB;
 /// Bytes of a definition file, and of an encoded version of the definitions.
 pub const DEFINITIONS: usize = 512 * MIB;
+/// Versions of the definitions that are kept, and the tasks that they have in all. The last two are always kept.
+pub const VERSIONS: usize = 50;
+pub const VERSIONED_TASKS: usize = 5_000_000;
 /// The largest `last` or `lag`.
 pub const REACH: u32 = 100_000;
 /// The longest duration: a hundred years.

@@ -1,6 +1,11 @@
 //! A schedule fires at slots. Each slot, rounded down, is a boundary between two periods.
 
-use std::{collections::VecDeque, iter, sync::Mutex, time::Duration};
+use std::{
+    collections::VecDeque,
+    iter,
+    sync::{Mutex, OnceLock},
+    time::Duration,
+};
 
 use foldhash::HashMap;
 use jiff::{ToSpan, civil::Date, tz::TimeZone};
@@ -57,6 +62,7 @@ pub struct Schedule {
     cron: Cron,
     zone: TimeZone,
     rounding: Rounding,
+    usual_period: OnceLock<Duration>,
     /// Thousands of tasks share a schedule and ask about the same few periods, which cron is slow to find.
     recent: Mutex<VecDeque<(Period, Time)>>,
     /// The last answer of `latest` for each count.
@@ -92,6 +98,7 @@ impl Schedule {
             cron,
             zone,
             rounding,
+            usual_period: OnceLock::new(),
             recent: Mutex::default(),
             windows: Mutex::default(),
         })
@@ -104,6 +111,15 @@ impl Schedule {
 
     pub fn zone(&self) -> &TimeZone {
         &self.zone
+    }
+
+    /// The mean length of some periods in a row.
+    pub fn usual_period(&self) -> Duration {
+        const SAMPLE: usize = 12;
+        *self.usual_period.get_or_init(|| {
+            let ends: Vec<Time> = self.boundaries(Time::default()).take(SAMPLE + 1).collect();
+            ends[ends.len() - 1].since(ends[0]) / SAMPLE as u32
+        })
     }
 
     /// The period that contains `time`, and its slot. Where several slots round to its end, the first.

@@ -49,7 +49,9 @@ impl ErrorReason {
             BadToken => Code::Unauthenticated,
             Forbidden => Code::PermissionDenied,
             BadRequest | BadDefinitions | TooLarge | RequestIdReused => Code::InvalidArgument,
-            NoSuchNamespace | NoSuchTask | NoSuchScenario | NoSuchAttempt | NoSuchRepair => Code::NotFound,
+            NoSuchNamespace | NoSuchTask | NoSuchScenario | NoSuchAttempt | NoSuchRepair | NoSuchVersion => {
+                Code::NotFound
+            }
             WouldRemove | BaseOnly | Idle | UnderFailure => Code::FailedPrecondition,
             VersionChanged => Code::Aborted,
             RunnerNameTaken | ScenarioExists => Code::AlreadyExists,

@@ -1,9 +1,10 @@
-//! `plan` and `apply`.
+//! `plan`, `apply` and `rollback`.
 
 use std::{io, path::PathBuf};
 
 use clap::Args;
 use serde_json::json;
+use tonic::Status;
 use watchpot_chassis::random_id;
 use watchpot_model::{Graph, Period};
 use watchpot_proto::{
@@ -40,6 +41,24 @@ pub struct Apply {
     if_version: Option<u64>,
 }
 
+#[derive(Args)]
+pub struct Rollback {
+    /// The version to go back to [default: the one before the current]
+    version: Option<u64>,
+    /// Show what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Remove the tasks and pools that it lacks, with their history
+    #[arg(long)]
+    prune: bool,
+    /// Run the tasks with no schedule that lack a current result, except manual ones
+    #[arg(long)]
+    recompute: bool,
+    /// Roll back only from this version
+    #[arg(long, value_name = "N")]
+    if_version: Option<u64>,
+}
+
 /// What an apply does only when asked to.
 #[derive(Args, Default)]
 pub struct Consent {
@@ -59,14 +78,27 @@ impl Plan {
         let definitions = Some(definitions::load(&self.path)?.graph.into_definitions().into());
         let request = v1::PlanRequest { definitions, adopt: self.consent.adopt };
         let v1::PlanResponse { version, changes } = call!(global.client()?, DefinitionServiceClient::plan, request)?;
-        let changes = changes.unwrap_or_default();
-        if global.json {
-            return Ok(output::line(json_changes(version, &changes))?);
+        Ok(print_plan(global.json, "apply", self.consent.prune, version, &changes.unwrap_or_default())?)
+    }
+}
+
+impl Rollback {
+    pub async fn run(self, global: &Global) -> anyhow::Result<()> {
+        let Rollback { version, dry_run, prune, recompute, if_version } = self;
+        let request = v1::RollbackRequest { version, dry_run, prune, recompute, if_version, request_id: random_id() };
+        let v1::RollbackResponse { version, changes, made_due, restored } =
+            call!(global.client()?, DefinitionServiceClient::rollback, request).map_err(suggest_prune)?;
+        if dry_run {
+            return Ok(print_plan(global.json, "rollback", prune, version, &changes.unwrap_or_default())?);
         }
-        print_changes(&changes, usize::MAX)?;
-        let removes = [&changes.removed, &changes.removed_pools].into_iter().flatten().any(|names| names.count > 0);
-        let advice = if removes && !self.consent.prune { " Removing needs `apply --prune`." } else { "" };
-        Ok(output::line(format_args!("Against version {version}: {}.{advice}", summary(&changes)))?)
+        if !global.json {
+            output::line(format_args!("Rolled back to the definitions of version {restored}."))?;
+        }
+        Ok(print(
+            global.json,
+            &Consent { prune, recompute, adopt: false },
+            &v1::ApplyResponse { version, changes, made_due },
+        )?)
     }
 }
 
@@ -85,13 +117,26 @@ pub async fn apply(
 ) -> anyhow::Result<v1::ApplyResponse> {
     let (definitions, &Consent { prune, adopt, recompute }) = (Some(graph.into_definitions().into()), consent);
     let request = v1::ApplyRequest { definitions, prune, adopt, recompute, if_version, request_id: random_id() };
-    let applied = call!(client, DefinitionServiceClient::apply, request);
-    Ok(applied.map_err(|error| match reason(&error) {
+    Ok(call!(client, DefinitionServiceClient::apply, request).map_err(suggest_prune)?)
+}
+
+fn suggest_prune(error: Status) -> Status {
+    match reason(&error) {
         Some(reason @ ErrorReason::WouldRemove) => {
             reason.status(format!("{}; pass --prune to allow that", error.message()))
         }
         _ => error,
-    })?)
+    }
+}
+
+fn print_plan(json: bool, command: &str, prune: bool, version: u64, changes: &v1::Changes) -> io::Result<()> {
+    if json {
+        return output::line(json_changes(version, changes));
+    }
+    print_changes(changes, usize::MAX)?;
+    let removes = [&changes.removed, &changes.removed_pools].into_iter().flatten().any(|names| names.count > 0);
+    let advice = if removes && !prune { format!(" Removing needs `{command} --prune`.") } else { String::new() };
+    output::line(format_args!("Against version {version}: {}.{advice}", summary(changes)))
 }
 
 pub fn print(

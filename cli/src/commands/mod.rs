@@ -19,6 +19,7 @@ mod status;
 mod subscribe;
 mod token;
 mod up;
+mod versions;
 mod why;
 
 use std::path::PathBuf;
@@ -73,6 +74,10 @@ enum Command {
     Plan(apply::Plan),
     /// Replace the server's definitions
     Apply(apply::Apply),
+    /// List the versions of the definitions
+    Versions,
+    /// Apply an earlier version again
+    Rollback(apply::Rollback),
     /// Make tasks due, with their missing or failed ancestors
     Run(run::Run),
     /// Say that a source has changed or arrived, and recompute what depends on it
@@ -157,6 +162,8 @@ impl Command {
             Command::Needs(needs) => needs.run(global),
             Command::Plan(plan) => plan.run(global).await,
             Command::Apply(apply) => apply.run(global).await,
+            Command::Versions => versions::run(global).await,
+            Command::Rollback(rollback) => rollback.run(global).await,
             Command::Run(run) => run.run(global).await,
             Command::Touch(touch) => touch.run(global).await,
             Command::Set(set) => set.run(global).await,

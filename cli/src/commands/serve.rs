@@ -85,7 +85,7 @@ impl Serve {
                 secret.guard(watchpot_scheduler::start(config, &shutdown).await?)
             }
             Service::Registry => {
-                secret.guard(registry::start(registry::Config { scheduler: scheduler(), database }).await?)
+                secret.guard(registry::start(registry::Config { scheduler: scheduler(), database }, &shutdown).await?)
             }
             Service::Priority(interest) => {
                 let config = watchpot_priority::Config { settings: interest.settings()?, scheduler: scheduler() };

@@ -90,7 +90,6 @@ impl<'a> Reader<'a> {
         for (name, keys) in entries("tasks")? {
             let mut task = keys::read(Task { name: name.text()?.into(), ..base.clone() }, keys)?;
             keys::drop_inapplicable(&mut task, keys)?;
-            self.note_inert([("`deadline`", task.deadline.is_some()), ("`retention`", task.retention.is_some())]);
             self.definitions.tasks.push(task);
             self.origins.push(Origin { source, name, keys, defaults });
         }

@@ -3,9 +3,10 @@
 mod logs;
 mod relay;
 mod store;
+mod tidy;
 
 use tonic::service::Routes;
-use watchpot_chassis::{Database, Peer};
+use watchpot_chassis::{Database, Peer, Shutdown};
 use watchpot_proto::v1::{log_service_server::LogServiceServer, runner_service_server::RunnerServiceServer};
 
 use self::store::Store;
@@ -21,7 +22,9 @@ struct Registry {
     store: Store,
 }
 
-pub async fn start(Config { database, scheduler }: Config) -> anyhow::Result<Routes> {
+pub async fn start(Config { database, scheduler }: Config, shutdown: &Shutdown) -> anyhow::Result<Routes> {
     let registry = Registry { scheduler, store: Store::open(&database).await? };
+    let tidier = registry.clone();
+    shutdown.spawn_until_requested(async move { tidier.keep_tidying().await });
     Ok(Routes::new(RunnerServiceServer::new(registry.clone())).add_service(LogServiceServer::new(registry)))
 }

@@ -64,6 +64,40 @@ impl Store {
         Ok(unread.collect())
     }
 
+    /// The next namespace that has logs.
+    pub async fn namespace_after(&self, namespace: &str) -> sqlx::Result<Option<String>> {
+        let select = "SELECT namespace FROM logs WHERE namespace > $1 ORDER BY namespace LIMIT 1";
+        with_pool!(&self.0, pool => sqlx::query_scalar(select).bind(namespace).fetch_optional(pool).await)
+    }
+
+    /// The next few attempts that have logs, in the namespace of `log`.
+    pub async fn attempts_after(&self, log: &Log) -> sqlx::Result<Vec<AttemptId>> {
+        let select = "SELECT task, scenario, period, attempt FROM logs
+            WHERE namespace = $1 AND (task, scenario, period, attempt) > ($2, $3, $4, $5)
+            ORDER BY task, scenario, period, attempt LIMIT 200";
+        let mut parts: Vec<(i64, i64, i64, i64)> =
+            with_pool!(&self.0, pool => of!(log, sqlx::query_as(select)).fetch_all(pool).await?);
+        parts.dedup();
+        let attempt = |(task, scenario, period_id, number)| AttemptId {
+            number: number as u32,
+            task_id: task as u32,
+            scenario_id: scenario as u32,
+            period_id,
+        };
+        Ok(parts.into_iter().map(attempt).collect())
+    }
+
+    pub async fn delete(&self, namespace: &str, attempts: &[AttemptId]) -> sqlx::Result<()> {
+        with_pool!(&self.0, pool => {
+            let mut transaction = pool.begin().await?;
+            for &attempt in attempts {
+                let (log, delete) = (Log { namespace: namespace.to_owned(), attempt }, format!("DELETE FROM logs WHERE {OF_ATTEMPT}"));
+                of!(log, sqlx::query(AssertSqlSafe(delete))).execute(&mut *transaction).await?;
+            }
+            transaction.commit().await
+        })
+    }
+
     /// How many bytes the attempt has printed.
     pub async fn length(&self, log: &Log) -> sqlx::Result<u64> {
         let select = AssertSqlSafe(format!("SELECT coalesce(max(stop), 0) FROM logs WHERE {OF_ATTEMPT}"));

@@ -124,3 +124,11 @@ CREATE TABLE targets (
     value     bytea NOT NULL,
     PRIMARY KEY (namespace, repair)
 );
+
+-- When each version was applied, and by whom.
+CREATE TABLE applies (
+    namespace text COLLATE "C",
+    version   bigint,
+    value     bytea NOT NULL,
+    PRIMARY KEY (namespace, version)
+);

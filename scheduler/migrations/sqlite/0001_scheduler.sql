@@ -49,3 +49,8 @@ CREATE TABLE targets (
     namespace TEXT, repair INTEGER, value BLOB NOT NULL,
     PRIMARY KEY (namespace, repair)
 ) STRICT;
+
+CREATE TABLE applies (
+    namespace TEXT, version INTEGER, value BLOB NOT NULL,
+    PRIMARY KEY (namespace, version)
+) STRICT, WITHOUT ROWID;

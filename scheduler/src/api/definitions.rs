@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use tonic::{Request, Response, Status};
+use watchpot_chassis::db::unavailable;
 use watchpot_model::{Graph, Time};
 use watchpot_proto::{
+    caller, timestamp,
     v1::{self, ErrorReason, definition_service_server::DefinitionService},
     wire_period,
 };
@@ -14,7 +16,7 @@ use super::{
     page::{self, Page},
 };
 use crate::{
-    engine::{Engine, Plan},
+    engine::{Applied, Engine, Plan},
     leader::RequestId,
 };
 
@@ -31,7 +33,7 @@ impl DefinitionService for Api {
     }
 
     async fn apply(&self, request: Request<v1::ApplyRequest>) -> Result<Response<v1::ApplyResponse>, Status> {
-        let (leader, request) = self.leadership.admit(request)?;
+        let (by, (leader, request)) = (caller(&request), self.leadership.admit(request)?);
         let v1::ApplyRequest { prune, adopt, if_version, recompute, .. } = request;
         let prepare = move || {
             let id = RequestId::new("Apply", &request.request_id, &request)?;
@@ -40,16 +42,54 @@ impl DefinitionService for Api {
         let (id, graph) = off_thread(prepare).await?;
         let applied = leader.write(id, move |engine| {
             check_version(engine, if_version)?;
-            let plan = engine.plan(graph, adopt);
-            if !prune {
-                refuse_removals(&plan)?;
-            }
-            let changes = Some(changes(&plan));
-            engine.apply(plan);
-            let made_due = if recompute { engine.recompute().made_due as u32 } else { 0 };
-            Ok(v1::ApplyResponse { version: engine.version(), changes, made_due })
+            carry_out(engine, engine.plan(graph, adopt), by, prune, recompute)
         });
         applied.await.map(Response::new)
+    }
+
+    async fn rollback(&self, request: Request<v1::RollbackRequest>) -> Result<Response<v1::RollbackResponse>, Status> {
+        let (by, (leader, request)) = (caller(&request), self.leadership.admit(request)?);
+        let id = RequestId::new("Rollback", &request.request_id, &request)?;
+        let v1::RollbackRequest { version, dry_run, prune, if_version, recompute, .. } = request;
+        let current = leader.read(|leader| Ok(leader.engine.version())).await?;
+        let restored = version.unwrap_or(current.saturating_sub(1));
+        let earlier = leader.history.version(restored).await.map_err(unavailable)?;
+        let plan = move |engine: &Engine| {
+            // "The one before" must not come to mean another meanwhile.
+            check_version(engine, if_version.or(version.is_none().then_some(current)))?;
+            earlier.map(|earlier| engine.plan_rollback(earlier)).ok_or_else(|| no_such_version(engine, restored))
+        };
+        let rolled_back = if dry_run {
+            let planned = leader.read(move |leader| Ok(Some(changes(&plan(&leader.engine)?))));
+            v1::RollbackResponse { version: current, changes: planned.await?, made_due: 0, restored }
+        } else {
+            let applied = leader.write(id, move |engine| {
+                let v1::ApplyResponse { version, changes, made_due } =
+                    carry_out(engine, plan(engine)?, by, prune, recompute)?;
+                Ok(v1::RollbackResponse { version, changes, made_due, restored })
+            });
+            applied.await?
+        };
+        Ok(Response::new(rolled_back))
+    }
+
+    async fn list_versions(
+        &self,
+        request: Request<v1::ListVersionsRequest>,
+    ) -> Result<Response<v1::ListVersionsResponse>, Status> {
+        let (leader, _) = self.leadership.admit(request)?;
+        let version = |(number, applied): (u64, &Applied)| v1::Version {
+            number,
+            apply_time: Some(timestamp(applied.time)),
+            by: applied.by.to_string(),
+            restores: applied.restores,
+            tasks: applied.tasks as u32,
+            added: applied.added as u32,
+            changed: applied.changed as u32,
+            removed: applied.removed as u32,
+        };
+        let versions = leader.read(move |leader| Ok(leader.engine.versions().rev().map(version).collect())).await?;
+        Ok(Response::new(v1::ListVersionsResponse { versions }))
     }
 
     async fn list_tasks(
@@ -76,6 +116,32 @@ impl DefinitionService for Api {
 fn check(definitions: Option<v1::Definitions>) -> Result<Arc<Graph>, Status> {
     let definitions = definitions.ok_or_else(|| ErrorReason::BadRequest.status("`definitions` is missing"))?;
     Graph::new(definitions.into()).map(Arc::new).map_err(|mistakes| ErrorReason::bad_definitions(&mistakes))
+}
+
+fn carry_out(
+    engine: &mut Engine,
+    mut plan: Plan,
+    by: Arc<str>,
+    prune: bool,
+    recompute: bool,
+) -> Result<v1::ApplyResponse, Status> {
+    if !prune {
+        refuse_removals(&plan)?;
+    }
+    let changes = Some(changes(&plan));
+    plan.by = by;
+    engine.apply(plan);
+    let made_due = if recompute { engine.recompute().made_due as u32 } else { 0 };
+    Ok(v1::ApplyResponse { version: engine.version(), changes, made_due })
+}
+
+fn no_such_version(engine: &Engine, number: u64) -> Status {
+    ErrorReason::NoSuchVersion.status(match engine.versions().next().filter(|_| engine.version() > 1) {
+        Some((oldest, _)) => {
+            format!("there is no version {number}; those from {oldest} to {} are kept", engine.version())
+        }
+        None => "there is no earlier version".to_owned(),
+    })
 }
 
 fn check_version(engine: &Engine, expected: Option<u64>) -> Result<(), Status> {

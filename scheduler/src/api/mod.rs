@@ -11,6 +11,7 @@ mod preview;
 mod ranking;
 mod refusal;
 mod repairs;
+mod retention;
 mod scenarios;
 pub mod selection;
 pub mod setback;
@@ -21,7 +22,10 @@ pub mod wire;
 use tonic::{Status, service::Routes};
 use watchpot_model::limits;
 use watchpot_proto::{
-    internal::{dispatch_service_server::DispatchServiceServer, ranking_service_server::RankingServiceServer},
+    internal::{
+        dispatch_service_server::DispatchServiceServer, ranking_service_server::RankingServiceServer,
+        retention_service_server::RetentionServiceServer,
+    },
     v1::{
         ErrorReason, change_service_server::ChangeServiceServer, definition_service_server::DefinitionServiceServer,
         instance_service_server::InstanceServiceServer, repair_service_server::RepairServiceServer,
@@ -47,7 +51,8 @@ pub fn routes(leadership: Leadership) -> Routes {
         .add_service(RepairServiceServer::new(api.clone()))
         .add_service(ScenarioServiceServer::new(api.clone()))
         .add_service(SubscriptionServiceServer::new(api.clone()))
-        // Only other services call these two, and they keep to limits of their own.
+        // Only other services call these, and they keep to limits of their own.
+        .add_service(RetentionServiceServer::new(api.clone()))
         .add_service(RankingServiceServer::new(api.clone()).max_decoding_message_size(usize::MAX))
         .add_service(DispatchServiceServer::new(api).max_decoding_message_size(usize::MAX))
 }

@@ -9,6 +9,7 @@ impl Engine {
     pub fn apply(&mut self, plan: Plan) {
         let adopt = plan.adopt;
         if plan.changes_definitions() {
+            self.remember_version(&plan);
             self.switch(plan);
         }
         if adopt {

@@ -59,10 +59,6 @@ impl Engine {
         self.fleet.anyone_suits(self.task(track))
     }
 
-    pub(super) fn next_attempt_number(&self, key: Key) -> u32 {
-        self.tracks[key].attempt.as_ref().map_or(1, |previous| previous.number + 1)
-    }
-
     pub(super) fn pool_has_room(&self, task: &Task) -> bool {
         task.pool.as_deref().is_none_or(|pool| self.fleet.in_pool(pool) < self.graph().definitions().pools[pool])
     }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use watchpot_model::{Graph, Period};
 
 use super::{
-    Attempt, AttemptId, Connection, Engine, Instance, Key, Ledger, Overrides, Range, Repair, RepairId, Revision,
-    ScenarioId, Standing, State, Target, TaskId, Timeline, TrackId, instance::Saved,
+    Applied, Attempt, AttemptId, Connection, Engine, Instance, Key, Ledger, Overrides, Range, Repair, RepairId,
+    Revision, ScenarioId, Standing, State, Target, TaskId, Timeline, TrackId, instance::Saved,
 };
 
 #[derive(Default)]
@@ -34,6 +34,8 @@ pub struct Moved {
 #[derive(Clone, Debug)]
 pub enum Record {
     Version(Version),
+    /// Without it, the version goes too.
+    Applied(u64, Option<Applied>),
     Counters(Counters),
     Scenario(ScenarioId, Option<Arc<str>>),
     Overrides(TrackId, Option<Overrides>),
@@ -44,6 +46,8 @@ pub enum Record {
     Ledger(Ledger),
     /// An attempt that has left memory: a later one replaced it, or its period succeeded.
     Attempt(Key, Box<Attempt>),
+    /// Deletes such an attempt.
+    Expiry(AttemptId),
     Standing(TrackId, Option<Box<Standing>>),
     Repair(RepairId, Option<Repair>),
     RepairTargets(RepairId, Option<Arc<[Target]>>),

@@ -48,6 +48,7 @@ mod ranges;
 mod reads;
 mod recover;
 mod repair;
+mod retention;
 mod runners;
 mod scenario;
 mod select;
@@ -58,6 +59,7 @@ mod tests;
 mod tier;
 mod track;
 mod verdict;
+mod versions;
 mod wait;
 mod walk;
 mod wave;
@@ -86,6 +88,7 @@ pub use overrides::{Overrides, TOUCH};
 pub use plan::Plan;
 pub use ranges::Range;
 pub use repair::{Repair, RepairKind, Terms};
+pub use retention::Bookmark;
 pub use runners::{NameTaken, Registration};
 pub use scenario::CantCreate;
 pub use select::{Target, View};
@@ -93,6 +96,7 @@ pub use standing::{Pause, Standing};
 pub use survey::Survey;
 pub use tier::Tier;
 pub use track::Timeline;
+pub use versions::Applied;
 use watchpot_model::{Graph, Task, Time};
 pub use wave::Changed;
 
@@ -129,6 +133,7 @@ pub struct Engine {
     settings: Settings,
     clock: Clock,
     version: Version,
+    versions: BTreeMap<u64, Applied>,
     counters: Counters,
     /// `base` is the first.
     scenarios: BTreeMap<ScenarioId, Scenario>,

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use watchpot_model::{Calendar, Graph, Period, Task};
 
-use super::{Engine, TaskId, Timeline};
+use super::{Engine, TaskId, Timeline, Version};
 
 pub struct Plan {
     pub added: Vec<Arc<str>>,
@@ -17,7 +18,10 @@ pub struct Plan {
     pub rescheduled: Vec<(Arc<str>, Period)>,
     /// `(child, parent)`: the child's next period needs periods from before the parent's first slot.
     pub missing_history: Vec<(Arc<str>, Arc<str>)>,
+    /// Who applies it.
+    pub by: Arc<str>,
 
+    pub(super) restores: Option<u64>,
     pub(super) graph: Arc<Graph>,
     pub(super) adopt: bool,
     pub(super) ids: Vec<TaskId>,
@@ -39,10 +43,28 @@ impl Plan {
 impl Engine {
     /// With `adopt`, all missing earlier periods will count as done elsewhere.
     pub fn plan(&self, graph: Arc<Graph>, adopt: bool) -> Plan {
-        let (old, tasks) = (self.graph(), &graph.definitions().tasks);
+        let old = self.graph();
         let former = |task: &Task| old.position(&task.name).or_else(|| old.position(task.renamed_from.as_deref()?));
-        let formers: Vec<Option<usize>> = tasks.iter().map(former).collect();
+        let formers = graph.definitions().tasks.iter().map(former).collect();
+        self.plan_from(graph, formers, adopt)
+    }
 
+    /// Tasks are matched by id, so that a rename is undone. One that was removed since may be back under its name.
+    pub fn plan_rollback(&self, Version { number, graph, ids, .. }: Version) -> Plan {
+        let by_id: Vec<Option<usize>> = ids.iter().map(|task| Some(self.tracks.get(task.base())?.position)).collect();
+        let taken: HashSet<usize> = by_id.iter().flatten().copied().collect();
+        let by_name = |task: &Task| self.graph().position(&task.name).filter(|position| !taken.contains(position));
+        let formers = by_id
+            .iter()
+            .zip(&graph.definitions().tasks)
+            .map(|(former, task)| former.or_else(|| by_name(task)))
+            .collect();
+        Plan { restores: Some(number), ..self.plan_from(graph, formers, false) }
+    }
+
+    /// `formers` has the present position of each task of `graph` that is not new.
+    fn plan_from(&self, graph: Arc<Graph>, formers: Vec<Option<usize>>, adopt: bool) -> Plan {
+        let (old, tasks) = (self.graph(), &graph.definitions().tasks);
         let mut next_id = self.version.next_id;
         let mut new_id = || {
             next_id.0 += 1;
@@ -91,6 +113,8 @@ impl Engine {
                 .collect(),
             rescheduled: (0..graph.len()).filter_map(rescheduling).collect(),
             missing_history: Vec::new(),
+            by: Arc::default(),
+            restores: None,
             graph,
             adopt,
             ids,

@@ -33,6 +33,7 @@ impl Engine {
     fn restore(&mut self, record: Record, stale: &mut Entries) {
         match record {
             Record::Version(version) => self.version = version,
+            Record::Applied(number, applied) => self.versions.extend(applied.map(|applied| (number, applied))),
             Record::Counters(counters) => self.counters = counters,
             Record::Scenario(id, Some(name)) => self.add_scenario(id, name),
             Record::Overrides(track, Some(overrides)) => {
@@ -67,7 +68,8 @@ impl Engine {
             | Record::Overrides(_, None)
             | Record::Range(_, None)
             | Record::Instance(_, None)
-            | Record::Attempt(..) => {}
+            | Record::Attempt(..)
+            | Record::Expiry(_) => {}
         }
     }
 

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use watchpot_model::Time;
 
-use super::{Engine, TaskId, TrackId};
+use super::{Engine, TaskId, TrackId, retention::Expired};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Standing {
     /// In `base` alone.
     pub(super) pause: Option<Pause>,
+    pub(super) expired: Option<Expired>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -55,7 +55,7 @@ impl Engine {
             };
             self.woken.extend(children.filter(blocked).collect::<Vec<_>>());
         }
-        // A failure stays in memory, where a `run` finds the number of its last attempt.
+        // A failure stays in memory, where it is listed as unfinished, until its retention has passed.
         if key.is_period() && self.tracks[key].state.is_done() {
             self.let_go(key);
         }
@@ -165,14 +165,14 @@ impl Engine {
         self.review_claim(key);
     }
 
-    /// Leaves a period that is done to the ranges and the store.
-    fn let_go(&mut self, key: Key) {
+    /// Leaves a period that has finished to the ranges and the store.
+    pub(super) fn let_go(&mut self, key: Key) {
         let track = &mut self.tracks[key.track];
         let Some(attempt) = track.instances.remove_period(key.start).and_then(|instance| instance.attempt) else {
             return;
         };
         let newest = track.recent.as_ref().map(|recent| recent.start);
-        if let Some(outputs) = attempt.outputs()
+        if let Some(outputs) = attempt.outputs().filter(|_| attempt.has_succeeded())
             && (newest == Some(key.start) || (!outputs.is_empty() && newest < Some(key.start)))
         {
             track.recent = Some(Box::new(Recent { start: key.start, outputs: outputs.clone() }));

@@ -10,7 +10,7 @@ use watchpot_chassis::{
     lease::{Holder, Lease},
 };
 
-use super::{Handle, JOBS, Leader, Leadership, handle::Job};
+use super::{Handle, JOBS, Leader, Leadership, handle::Job, tidy::keep_tidying};
 use crate::{
     engine::Settings,
     store::{Journal, Store},
@@ -104,7 +104,9 @@ impl Campaign {
             }
         };
         let (journal, (jobs, inbox)) = (Journal::open(store), mpsc::channel(JOBS));
-        self.handle.send_replace(Some(Handle { jobs, history: journal.history() }));
+        let handle = Handle { jobs, history: journal.history() };
+        tokio::spawn(keep_tidying(handle.clone()));
+        self.handle.send_replace(Some(handle));
         tracing::info!(namespace = self.namespace, epoch, "leading");
         Ok(Some(Term { lease, leader, inbox, journal }))
     }

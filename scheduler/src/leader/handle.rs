@@ -54,19 +54,27 @@ impl Handle {
         answer.await.map_err(|_| not_leading())?
     }
 
-    /// Makes a change, at most once for each id, and returns when it is committed. A refusal must change nothing.
+    /// Makes a change, and returns when it is committed.
+    pub async fn change<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&mut Leader) -> T + Send + 'static,
+    ) -> Result<T, Status> {
+        let (reply, answer) = oneshot::channel();
+        self.tell(|leader| {
+            let result = change(leader);
+            leader.replies.push(Box::new(|| _ = reply.send(result)));
+        })
+        .await?;
+        answer.await.map_err(|_| not_leading())
+    }
+
+    /// Likewise, but at most once for each id. A refusal must change nothing.
     pub async fn write<T: Message + Default + 'static>(
         &self,
         id: Option<RequestId>,
         change: impl FnOnce(&mut Engine) -> Result<T, Status> + Send + 'static,
     ) -> Result<T, Status> {
-        let (reply, answer) = oneshot::channel();
-        self.tell(|leader| {
-            let result = leader.answers.once(id, &mut leader.entry, || change(&mut leader.engine));
-            leader.replies.push(Box::new(|| _ = reply.send(result)));
-        })
-        .await?;
-        answer.await.map_err(|_| not_leading())?
+        self.change(|leader| leader.answers.once(id, &mut leader.entry, || change(&mut leader.engine))).await?
     }
 }
 

@@ -8,6 +8,7 @@ mod progress;
 mod sightings;
 mod subscribers;
 mod subscription;
+mod tidy;
 
 use std::{
     mem,

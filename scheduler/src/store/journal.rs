@@ -1,6 +1,6 @@
 //! The leader's way to the store: commits, with the fold running behind them.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::anyhow;
 use sqlx::{AssertSqlSafe, SqlSafeStr, SqlStr};
@@ -9,7 +9,6 @@ use tokio_util::task::AbortOnDropHandle;
 use watchpot_chassis::{lease, with_pool};
 
 use super::{Entry, Store, numbered};
-use crate::engine::{Attempt, Key};
 
 /// How long the fold lets entries gather. Most instances are made due, start and finish within one fold.
 const GATHERING: Duration = Duration::from_secs(1);
@@ -33,7 +32,7 @@ pub struct Journal {
 /// Reads what has left the engine's memory.
 #[derive(Clone)]
 pub struct History {
-    store: Store,
+    pub(super) store: Store,
     committed: watch::Receiver<Mark>,
     folded: watch::Receiver<Mark>,
     hurry: Arc<Notify>,
@@ -83,27 +82,7 @@ impl Journal {
 }
 
 impl History {
-    /// The past attempts of these instances, oldest first, as of every commit so far.
-    pub async fn attempts(&self, instances: &[Key]) -> anyhow::Result<BTreeMap<Key, Vec<Attempt>>> {
-        if instances.is_empty() {
-            return Ok(BTreeMap::new());
-        }
-        let mut distinct = instances.to_vec();
-        distinct.sort_unstable();
-        distinct.dedup();
-        self.catch_up().await?;
-        self.store.attempts(&distinct).await
-    }
-
-    /// The last success of each of these instances that has had one.
-    pub async fn successes(&self, instances: &[Key]) -> anyhow::Result<BTreeMap<Key, Attempt>> {
-        let past = self.attempts(instances).await?.into_iter();
-        Ok(past
-            .filter_map(|(key, attempts)| Some((key, attempts.into_iter().rfind(Attempt::has_succeeded)?)))
-            .collect())
-    }
-
-    async fn catch_up(&self) -> anyhow::Result<()> {
+    pub(super) async fn catch_up(&self) -> anyhow::Result<()> {
         let wanted = self.committed.borrow().sequence;
         if self.folded.borrow().sequence < wanted {
             self.hurry.notify_one();

@@ -5,11 +5,14 @@
 
 mod batch;
 mod fold;
+mod history;
 mod journal;
 mod rows;
 mod table;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod year;
 
 use std::collections::BTreeMap;
 
@@ -23,7 +26,7 @@ use self::{
     rows::{Decoder, RowKey},
     table::Table,
 };
-use crate::engine::{Attempt, Key, Record};
+use crate::engine::Record;
 
 pub static MIGRATIONS: Migrations =
     Migrations { postgres: migrate!("migrations/postgres"), sqlite: migrate!("migrations/sqlite") };
@@ -71,19 +74,6 @@ impl Store {
         ));
         let rows = with_pool!(&self.db, pool => sqlx::query_as(select).bind(&self.namespace).fetch_all(pool).await?);
         Ok(rows.into_iter().map(batch::keyed).collect())
-    }
-
-    /// The folded attempts of these instances, oldest first.
-    async fn attempts(&self, instances: &[Key]) -> anyhow::Result<BTreeMap<Key, Vec<Attempt>>> {
-        let keys: Vec<_> = instances.iter().map(|&key| (rows::instance_key(key), &[][..])).collect();
-        let select = "SELECT a.task, a.scenario, a.start, a.number, a.value FROM batch b CROSS JOIN attempts a
-            WHERE a.namespace = {namespace} AND a.task = b.task AND a.scenario = b.scenario AND a.start = b.start
-            ORDER BY a.number";
-        let mut attempts: BTreeMap<Key, Vec<Attempt>> = BTreeMap::new();
-        for (key, value) in self.for_batch(Table::Instances, &keys, select).await? {
-            attempts.entry(rows::instance(key)).or_default().push(rows::decode(&value)?);
-        }
-        Ok(attempts)
     }
 
     /// A condition that holds only for the present leader, and keeps it so until the statement has committed.

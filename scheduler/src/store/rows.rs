@@ -11,7 +11,7 @@ use watchpot_model::{Calendar, Graph, Rounding, Schedule, Time};
 use watchpot_proto::v1;
 
 use super::table::Table;
-use crate::engine::{Key, Record, RepairId, ScenarioId, TaskId, Timeline, TrackId, Version};
+use crate::engine::{AttemptId, Key, Record, RepairId, ScenarioId, TaskId, Timeline, TrackId, Version};
 
 /// The values of a table's key columns, padded with zeros.
 pub type RowKey = [i64; 4];
@@ -50,6 +50,11 @@ fn track_key(track: TrackId) -> RowKey {
 
 pub fn instance_key(key: Key) -> RowKey {
     [key.track.task.0.into(), key.track.scenario.0.into(), key.start.0, 0]
+}
+
+pub fn attempt_key(AttemptId { key, number }: AttemptId) -> RowKey {
+    let [task, scenario, start, _] = instance_key(key);
+    [task, scenario, start, number.into()]
 }
 
 pub fn instance([task, scenario, start, _]: RowKey) -> Key {
@@ -91,8 +96,14 @@ impl Entry {
             Record::Range(key, range) => self.put(Table::Ranges, instance_key(*key), range.as_ref()),
             Record::Instance(key, instance) => self.put(Table::Instances, instance_key(*key), instance.as_ref()),
             Record::Attempt(key, attempt) => {
-                let [task, scenario, start, _] = instance_key(*key);
-                self.put(Table::Attempts, [task, scenario, start, attempt.number.into()], Some(attempt));
+                self.put(Table::Attempts, attempt_key(AttemptId { key: *key, number: attempt.number }), Some(attempt));
+            }
+            Record::Expiry(id) => self.put(Table::Attempts, attempt_key(*id), None::<()>),
+            Record::Applied(number, applied) => {
+                self.put(Table::Applies, [*number as i64, 0, 0, 0], applied.as_ref());
+                if applied.is_none() {
+                    self.put(Table::Versions, [*number as i64, 0, 0, 0], None::<()>);
+                }
             }
             Record::Standing(track, standing) => self.put(Table::Standings, track_key(*track), standing.as_ref()),
             Record::Repair(id, repair) => self.put(Table::Repairs, [id.0.into(), 0, 0, 0], repair.as_ref()),
@@ -158,6 +169,7 @@ impl Decoder {
                 let graph = Arc::new(graph.map_err(|mistakes| anyhow!("{}", mistakes[0]))?);
                 Record::Version(Version { number: key[0] as u64, graph, ids, next_id })
             }
+            Table::Applies => Record::Applied(key[0] as u64, Some(decode(value)?)),
             Table::Counters => Record::Counters(decode(value)?),
             Table::Ledgers => Record::Ledger(decode(value)?),
             Table::Scenarios => Record::Scenario(ScenarioId(key[0] as u32), Some(decode(value)?)),

@@ -18,6 +18,7 @@ pub enum Table {
     Standings = 8,
     Repairs = 9,
     Targets = 10,
+    Applies = 11,
     Attempts = 100,
     Requests = 101,
 }
@@ -34,6 +35,7 @@ const KEYS: &[(Table, &[&str])] = &[
     (Table::Standings, &["task", "scenario"]),
     (Table::Repairs, &["repair"]),
     (Table::Targets, &["repair"]),
+    (Table::Applies, &["version"]),
     (Table::Attempts, &["task", "scenario", "start", "number"]),
     (Table::Requests, &["sequence"]),
 ];

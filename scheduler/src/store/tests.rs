@@ -8,13 +8,13 @@ use watchpot_integration_tests::postgres_database;
 use watchpot_model::{Action, Definitions, Graph, Task, Time};
 
 use super::*;
-use crate::engine::{Clock, Engine, Identity, Offer, Order, Outcome, Registration, Settings, State};
+use crate::engine::{Clock, Engine, Identity, Key, Offer, Order, Outcome, Registration, Settings, State};
 
-const SETTINGS: Settings = Settings { runner_lease: Duration::from_secs(60), once: false };
-const CLOCK: Clock = Clock { now: Time(1_772_366_400_000), uptime: Duration::ZERO };
+pub const SETTINGS: Settings = Settings { runner_lease: Duration::from_secs(60), once: false };
+pub const CLOCK: Clock = Clock { now: Time(1_772_366_400_000), uptime: Duration::ZERO };
 
 /// The folder must outlive the databases.
-async fn databases() -> ([Db; 2], TempDir) {
+pub async fn databases() -> ([Db; 2], TempDir) {
     let folder = TempDir::new().unwrap();
     let open = async |database: Database| database.open("scheduler", &MIGRATIONS).await.unwrap();
     let sqlite = open(Database::Sqlite(folder.path().to_owned())).await;
@@ -25,7 +25,7 @@ async fn acquire(db: &Db, holder: &str) -> Option<Lease> {
     Lease::acquire(db, "default", &Holder { id: holder.to_owned(), address: format!("{holder}:1") }).await.unwrap()
 }
 
-async fn take_over(db: &Db) -> (Store, Recovered) {
+pub async fn take_over(db: &Db) -> (Store, Recovered) {
     let store = Store::new(db.clone(), &acquire(db, "same").await.unwrap());
     let recovered = store.recover().await.unwrap();
     (store, recovered)
@@ -41,7 +41,7 @@ fn entry(answers: impl IntoIterator<Item = (i64, Option<Answer>)>) -> Entry {
     entry
 }
 
-async fn count(db: &Db, table: &str) -> i64 {
+pub async fn count(db: &Db, table: &str) -> i64 {
     let count = AssertSqlSafe(format!("SELECT count(*) FROM {table}"));
     with_pool!(db, pool => sqlx::query_scalar(count).fetch_one(pool).await.unwrap())
 }
@@ -182,7 +182,11 @@ async fn an_engine_comes_back_with_its_definitions_ranges_and_running_attempts()
         assert_eq!(keys, engine.instances(february).collect::<Vec<_>>());
         let states: Vec<State> = keys[..4].iter().map(|&key| restored.state(key)).collect();
         assert_eq!(states, [State::Succeeded, State::Succeeded, State::Running, State::Ready]);
-        assert_eq!(store.attempts(&keys).await.unwrap()[&keys[1]][0].ending.as_ref().unwrap().outputs["day"], "1");
+        let journal = Journal::open(store);
+        assert_eq!(
+            journal.history().attempts(&keys).await.unwrap()[&keys[1]][0].ending.as_ref().unwrap().outputs["day"],
+            "1"
+        );
         assert_eq!((count(&db, "ranges").await, count(&db, "instances").await), (1, keys.len() as i64 - 2));
     }
 }

@@ -8,6 +8,7 @@ mod placement;
 mod purity;
 mod real_graph;
 mod repairs;
+mod retention;
 mod scenarios;
 mod schedules;
 mod simulation;

@@ -30,6 +30,7 @@ struct World {
     running: BTreeMap<AttemptId, (Value, Vec<Key>)>,
     /// Those that were running at an apply, which may have taken their edges away.
     outdated: Vec<AttemptId>,
+    numbers: BTreeMap<Key, u32>,
     waits: Vec<Wait>,
     watched: Vec<Key>,
     /// Shown if the test fails.
@@ -77,6 +78,7 @@ fn random_tasks(random: &mut fastrand::Rng, has_lags: bool) -> Vec<Task> {
                 core: random.u8(..8) == 0,
                 scenarios: random.u8(..12) > 0,
                 retries: random.u32(..2),
+                retention: random.bool().then_some(MINUTE),
                 timeout: random.bool().then_some(HOUR),
                 max_parallel: Some(random.u32(1..3)),
                 ..plain
@@ -176,6 +178,7 @@ impl World {
                 self.warehouse.insert(id.key, None);
             }
             assert!(self.running.keys().all(|other| other.key != id.key), "{id:?} overlaps another attempt");
+            assert!(self.numbers.insert(id.key, id.number) < Some(id.number), "{id:?} reuses a number");
             self.running.insert(
                 id,
                 (value, inputs.into_iter().filter(|(_, state)| *state != State::Idle).map(|(key, _)| key).collect()),
@@ -306,6 +309,8 @@ impl World {
             (52 | 53, _) => {
                 self.settle();
                 self.sim.wait(MINUTE * self.random.u32(1..100));
+                self.begin_attempts();
+                self.sim.tidy();
             }
             _ => {
                 let edits: Vec<Edit> = (0..self.random.u8(1..4)).filter_map(|_| self.random_edit()).collect();
@@ -455,8 +460,8 @@ proptest! {
         let (tasks, mut sim) = (random_tasks(&mut random, has_lags), Simulation::empty(at("2026-03-10T09:20Z"), false));
         sim.carry_out(sim.plan(tasks.clone(), &[], true));
         sim.add_runner(random.u32(1..5), Labels::new());
-        let (edits, warehouse, running, outdated, waits, watched, story) = Default::default();
-        let mut world = World { sim, random, tasks, edits, warehouse, running, outdated, waits, watched, story };
+        let (edits, warehouse, running, outdated, numbers, waits, watched, story) = Default::default();
+        let mut world = World { sim, random, tasks, edits, warehouse, running, outdated, numbers, waits, watched, story };
         for _ in 0..200 {
             world.step(!has_lags);
             if world.random.u8(..4) > 0 {

@@ -1,6 +1,6 @@
 //! An engine with a pretended store, clock and runners. It checks the engine's bookkeeping after every turn.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, ops::Bound, sync::Arc, time::Duration};
 
 use watchpot_model::{Definitions, Graph, Labels, Period, Task, Time};
 
@@ -25,7 +25,7 @@ pub struct Simulation {
     /// Subscribed instances that the engine has said to look at.
     pub noticed: Vec<Key>,
     store: BTreeMap<(u8, Key), Record>,
-    past: BTreeMap<AttemptId, Attempt>,
+    pub past: BTreeMap<AttemptId, Attempt>,
 }
 
 pub struct Runner {
@@ -307,6 +307,11 @@ impl Simulation {
                 Record::Standing(track, standing) => ((8, Key::unscheduled(*track)), standing.is_some()),
                 Record::Repair(id, repair) => ((9, numbered(id.0.into())), repair.is_some()),
                 Record::RepairTargets(id, targets) => ((10, numbered(id.0.into())), targets.is_some()),
+                Record::Applied(number, applied) => ((11, numbered(*number as i64)), applied.is_some()),
+                Record::Expiry(id) => {
+                    self.past.remove(id);
+                    continue;
+                }
                 Record::Attempt(key, attempt) => {
                     self.past.insert(AttemptId { key: *key, number: attempt.number }, (**attempt).clone());
                     continue;
@@ -338,6 +343,24 @@ impl Simulation {
         }
         if !recalls.is_empty() || self.engine.repairs.cursors.keys().any(|&id| self.engine.has_room_to_unfold(id)) {
             self.turn();
+        }
+    }
+
+    /// Makes one pass of retention, in small pages.
+    pub fn tidy(&mut self) {
+        let mut next = Some(Key::FIRST);
+        while let Some(first) = next {
+            next = self.engine.expire_failures(first);
+        }
+        self.turn();
+        let mut from = Bookmark::START;
+        loop {
+            let rest = self.past.range((Bound::Excluded(from.after), Bound::Unbounded));
+            let page: Vec<_> = rest.take(7).map(|(id, attempt)| (id.key, attempt.clone())).collect();
+            if page.is_empty() {
+                return self.turn();
+            }
+            from = self.engine.expire_attempts(from, &page);
         }
     }
 
