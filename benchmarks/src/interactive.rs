@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use futures::future::try_join_all;
 use tokio::sync::mpsc::UnboundedReceiver;
 use watchpot_chassis::Peer;
@@ -12,14 +12,15 @@ use watchpot_integration_tests::{Cluster, Sandbox, empty_redis, psql};
 use watchpot_proto::v1::{
     self, change_service_client::ChangeServiceClient, definition_service_client::DefinitionServiceClient, edit::Kind,
     priority_service_client::PriorityServiceClient, scenario_service_client::ScenarioServiceClient,
-    subscription_service_client::SubscriptionServiceClient, task::Action,
+    subscription_service_client::SubscriptionServiceClient,
 };
 
-use crate::{name, worker::Worker};
+use crate::{
+    name,
+    shape::{HANDLER, SOURCE, Shape, quantile, select, task_name},
+    worker::Worker,
+};
 
-const SOURCE: &str = "source";
-const HANDLER: &str = "work";
-const DEPTH: usize = 10;
 const TOUCHES: usize = 7;
 const SCENARIOS: usize = 1000;
 const SUBSCRIPTIONS: usize = 1000;
@@ -38,18 +39,6 @@ pub struct Options {
     size: Vec<usize>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Shape {
-    /// Every task is a child of the source
-    Fan,
-    /// Chains of ten
-    Chains,
-    /// Ten layers, where each task needs three random ones of the layer above
-    Tangle,
-    /// Likewise in layers of 100, so that each leaf needs nearly all the rest
-    Deep,
-}
-
 struct Bench {
     shape: Shape,
     size: usize,
@@ -58,49 +47,6 @@ struct Bench {
     sandbox: Sandbox,
     worker: Worker,
     assignments: UnboundedReceiver<v1::Assignment>,
-}
-
-impl Shape {
-    fn width(self, size: usize) -> usize {
-        if matches!(self, Shape::Deep) { 100.min(size / DEPTH) } else { size / DEPTH }
-    }
-
-    /// None for a child of the source.
-    fn parents(self, index: usize, size: usize) -> Vec<usize> {
-        let (width, mut random) = (self.width(size), fastrand::Rng::with_seed(index as u64));
-        match self {
-            _ if index < width => Vec::new(),
-            Shape::Fan => Vec::new(),
-            Shape::Chains => vec![index - width],
-            Shape::Tangle | Shape::Deep => {
-                (0..3).map(|_| (index / width - 1) * width + random.usize(..width)).collect()
-            }
-        }
-    }
-
-    /// Whether `task` is `leaf` or an ancestor of it.
-    fn feeds(self, task: &str, leaf: usize, size: usize) -> bool {
-        let (mut seen, mut stack) = (vec![false; size], vec![leaf]);
-        while let Some(index) = stack.pop() {
-            stack.extend(
-                (!std::mem::replace(&mut seen[index], true)).then(|| self.parents(index, size)).into_iter().flatten(),
-            );
-        }
-        task[1..].parse().is_ok_and(|index: usize| seen[index])
-    }
-
-    fn task(self, index: usize, size: usize) -> v1::Task {
-        let mut parents: Vec<String> = self.parents(index, size).into_iter().map(task_name).collect();
-        parents.extend(parents.is_empty().then(|| SOURCE.to_owned()));
-        v1::Task {
-            name: task_name(index),
-            action: Some(Action::Handler(HANDLER.to_owned())),
-            after: parents.into_iter().map(|task| v1::Parent { task, ..Default::default() }).collect(),
-            params: [("p".to_owned(), String::new())].into(),
-            scenarios: true,
-            ..Default::default()
-        }
-    }
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
@@ -130,9 +76,7 @@ impl Bench {
     async fn new(shape: Shape, size: usize) -> anyhow::Result<Bench> {
         let sandbox = Sandbox::new("");
         let (cluster, server) = (sandbox.cluster_with("", &format!("--redis {}", empty_redis())), sandbox.server());
-        let source = v1::Task { name: SOURCE.into(), action: Some(Action::Source(true)), ..Default::default() };
-        let tasks = (0..size).map(|index| shape.task(index, size)).chain([source]).collect();
-        let definitions = Some(v1::Definitions { tasks, ..Default::default() });
+        let definitions = Some(shape.definitions(size));
         DefinitionServiceClient::new(server.clone())
             .apply(v1::ApplyRequest { definitions, ..Default::default() })
             .await?;
@@ -249,17 +193,4 @@ impl Bench {
         let request = v1::ChangeRequest { edits, request_id: watchpot_chassis::random_id() };
         Ok(ChangeServiceClient::new(self.server.clone()).change(request).await?.into_inner())
     }
-}
-
-fn task_name(index: usize) -> String {
-    format!("t{index}")
-}
-
-fn select(task: &str, scenario: &str) -> Option<v1::Selection> {
-    Some(v1::Selection { tasks: vec![task.to_owned()], scenario: scenario.to_owned(), ..Default::default() })
-}
-
-fn quantile(times: &mut [Duration], share: f64) -> Duration {
-    times.sort();
-    times[((times.len() as f64 * share) as usize).min(times.len() - 1)]
 }

@@ -1,6 +1,8 @@
 //! The benchmarks of `docs/performance.md`. Each run has a new database and new processes.
 
 mod interactive;
+mod operate;
+mod shape;
 mod throughput;
 mod waits;
 mod worker;
@@ -17,6 +19,8 @@ enum Benchmark {
     Confirm(waits::live::Options),
     /// Times changes, subscriptions and scenarios on a large graph, through the gateway
     Interactive(interactive::Options),
+    /// Times `why` on a large graph, and the start of a long backfill, through the gateway
+    Operate(operate::Options),
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -26,6 +30,7 @@ async fn main() -> anyhow::Result<()> {
         Benchmark::Waits(options) => waits::run(options),
         Benchmark::Confirm(options) => waits::live::run(options).await,
         Benchmark::Interactive(options) => interactive::run(options).await,
+        Benchmark::Operate(options) => operate::run(options).await,
     }
 }
 

@@ -9,6 +9,7 @@ mod peer;
 mod secret;
 mod serve;
 mod shutdown;
+mod webhook;
 
 pub use backoff::Backoff;
 pub use db::{Database, Db};
@@ -17,6 +18,7 @@ pub use secret::Secret;
 pub use serve::{Listener, health};
 pub use shutdown::{Responses, Shutdown};
 use tracing_subscriber::EnvFilter;
+pub use webhook::{Webhooks, named_secret};
 
 /// Logs to standard error, filtered by `WATCHPOT_LOG` or else by `default`.
 pub fn init_logging(default: &str) {

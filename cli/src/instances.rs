@@ -1,9 +1,6 @@
 //! How instances look: as a table, as a line of news, or as JSON.
 
-use std::{
-    collections::BTreeMap,
-    io::{self, Write, stdout},
-};
+use std::io::{self, Write, stdout};
 
 use serde_json::{Value, json};
 use watchpot_model::{Period, Time, format_duration};
@@ -13,7 +10,7 @@ use watchpot_proto::{
 };
 
 use crate::{
-    output::{json_period, json_text as text, json_time, short_time, tame},
+    output::{json_period, json_text as text, json_time, pairs, short_time, tame},
     table::Table,
 };
 
@@ -130,8 +127,4 @@ fn cells(instance: &v1::Instance, state: String, tier: u32, attempt: &v1::Attemp
 fn joined(parts: &[String]) -> String {
     let parts = parts.iter().map(|part| part.trim_end().trim_end_matches(':'));
     parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ")
-}
-
-fn pairs(values: &BTreeMap<String, String>) -> String {
-    values.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")
 }

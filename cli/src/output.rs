@@ -1,6 +1,7 @@
 //! How results look: text for people, or one JSON object on each line.
 
 use std::{
+    collections::BTreeMap,
     fmt::Display,
     io::{self, IsTerminal, Write, stderr, stdin, stdout},
 };
@@ -78,6 +79,10 @@ pub fn error(json: bool, message: &str, status: Option<&Status>) {
 pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     let number = number.try_into().unwrap_or_default();
     format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
+}
+
+pub fn pairs(values: &BTreeMap<String, String>) -> String {
+    values.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")
 }
 
 /// Text from a task, on one line and with nothing that a terminal would obey.

@@ -9,7 +9,7 @@ use watchpot_runner::{
     agent::{self, Agent, Mode},
     registry,
 };
-use watchpot_scheduler::engine::Settings;
+use watchpot_scheduler::{Post, engine::Settings};
 
 use crate::{client::Client, signals::Signals};
 
@@ -28,20 +28,23 @@ impl Suite {
         database: Database,
         id: String,
         settings: Settings,
+        post: Post,
         priority: watchpot_priority::Settings,
         admin_token: Option<String>,
     ) -> anyhow::Result<Suite> {
         let shutdown = Shutdown::default();
         let holder = Holder { id, address: String::new() };
-        let scheduler = watchpot_scheduler::Config { database: database.clone(), holder, settings };
+        let scheduler = watchpot_scheduler::Config { database: database.clone(), holder, settings, post };
         let scheduler = Peer::local(watchpot_scheduler::start(scheduler, &shutdown).await?);
         let registry = registry::Config { database: database.clone(), scheduler: scheduler.clone() };
         let registry = Peer::local(registry::start(registry, &shutdown).await?);
         let priority = watchpot_priority::Config { settings: priority, scheduler: scheduler.clone() };
         let priority = Peer::local(watchpot_priority::start(priority, &shutdown)?);
-        let gateway =
-            watchpot_gateway::start(watchpot_gateway::Config { database, scheduler, registry, priority, admin_token })
-                .await?;
+        let gateway = watchpot_gateway::start(
+            watchpot_gateway::Config { database, scheduler, registry, priority, admin_token },
+            &shutdown,
+        )
+        .await?;
         Ok(Suite {
             client: Client::new(Peer::local(gateway.routes.clone()), &gateway.admin_token, None)?,
             gateway: gateway.routes,
@@ -66,7 +69,11 @@ impl Suite {
         let ended = agent.await;
         self.agent = None;
         match ended {
-            Ok(ended) => ended.err().unwrap_or_else(|| anyhow::anyhow!("the agent has ended")),
+            Ok(Ok(())) => {
+                tracing::info!("the agent has been drained; the services go on");
+                pending().await
+            }
+            Ok(Err(error)) => error,
             Err(panic) => panic.into(),
         }
     }

@@ -1,26 +1,29 @@
-//! The one door. It checks each call's token against the role that its method declares, and forwards it undecoded,
-//! by path, to the service that owns it. It knows nothing of scheduling.
+//! The one door. It checks each call's token against the role that its method declares, audits it if it
+//! can change anything, and forwards it, by path, to the service that owns it. It knows nothing of scheduling.
 
 mod access;
+mod audit;
+mod door;
 mod forward;
 mod methods;
 mod tokens;
 
 use std::sync::Arc;
 
-use axum::{Router, extract::Request, response::Response};
+use axum::Router;
+use sqlx::migrate;
 use tonic::{Status, service::Routes};
 use tonic_reflection::server::Builder;
-use watchpot_chassis::{Database, Peer, health};
+use watchpot_chassis::{Database, Peer, Shutdown, db::Migrations, health};
 use watchpot_proto::{
     DESCRIPTORS,
-    v1::{ErrorReason, Role, token_service_server::TokenServiceServer},
+    v1::{Role, audit_service_server::AuditServiceServer, token_service_server::TokenServiceServer},
 };
 
-use self::{
-    methods::{Methods, Owner},
-    tokens::{Grant, Tokens},
-};
+use self::{audit::Audit, door::Door, methods::Methods, tokens::Tokens};
+
+static MIGRATIONS: Migrations =
+    Migrations { postgres: migrate!("migrations/postgres"), sqlite: migrate!("migrations/sqlite") };
 
 pub struct Config {
     pub database: Database,
@@ -37,21 +40,20 @@ pub struct Started {
     pub admin_token: String,
 }
 
-struct Gateway {
-    methods: Methods,
-    tokens: Tokens,
-    scheduler: Peer,
-    registry: Peer,
-    priority: Peer,
-    own: Peer,
-}
-
-pub async fn start(Config { database, scheduler, registry, priority, admin_token }: Config) -> anyhow::Result<Started> {
-    let tokens = Tokens::open(&database).await?;
-    let admin = Grant { role: Role::Admin, namespace: None };
+pub async fn start(config: Config, shutdown: &Shutdown) -> anyhow::Result<Started> {
+    let Config { database, scheduler, registry, priority, admin_token } = config;
+    let db = database.open("gateway", &MIGRATIONS).await?;
+    let (tokens, audit) = (Tokens::new(db.clone()), Audit::start(db, shutdown));
     let admin_token = match admin_token {
-        Some(token) if tokens.find(&token).await?.as_ref() == Some(&admin) => token,
-        _ => tokens.create(&admin).await?,
+        Some(token)
+            if tokens
+                .find(&token)
+                .await?
+                .is_some_and(|grant| grant.role == Role::Admin && grant.namespace.is_none()) =>
+        {
+            token
+        }
+        _ => tokens.create(Some("admin"), Role::Admin, None).await?.0,
     };
 
     let methods = Methods::new()?;
@@ -61,35 +63,14 @@ pub async fn start(Config { database, scheduler, registry, priority, admin_token
         let builder = files.into_iter().fold(Builder::configure(), Builder::register_encoded_file_descriptor_set);
         methods.services().fold(builder, Builder::with_service_name)
     };
-    let own = Routes::new(TokenServiceServer::new(tokens.clone()))
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?);
+    let own =
+        Routes::new(TokenServiceServer::new(tokens::Service { tokens: tokens.clone(), scheduler: scheduler.clone() }))
+            .add_service(AuditServiceServer::new(audit.clone()))
+            .add_service(reflection().build_v1()?)
+            .add_service(reflection().build_v1alpha()?);
 
-    let gateway = Arc::new(Gateway { methods, tokens, scheduler, registry, priority, own: Peer::local(own) });
-    let door =
-        Router::new().fallback(async move |request| gateway.call(request).await.unwrap_or_else(Status::into_http));
+    let door = Arc::new(Door { methods, tokens, audit, scheduler, registry, priority, own: Peer::local(own) });
+    let door = Router::new().fallback(async move |request| door.call(request).await.unwrap_or_else(Status::into_http));
     // Health is routed before the door, and is all that answers without a token.
     Ok(Started { routes: health().into_axum_router().fallback_service(door).into(), admin_token })
-}
-
-impl Gateway {
-    async fn call(&self, mut request: Request) -> Result<Response, Status> {
-        // The token comes first, so that a stranger can't even tell which methods exist.
-        let grant = self.tokens.authenticate(request.headers()).await?;
-        let path = request.uri().path();
-        let method = self
-            .methods
-            .get(path)
-            .ok_or_else(|| ErrorReason::NoSuchMethod.status(format!("no method is at {path}")))?;
-        access::authorize(&grant, method.role)?;
-        access::set_identity(request.headers_mut(), &grant)?;
-        request.extensions_mut().insert(grant);
-        let owner = match method.owner {
-            Owner::Scheduler => &self.scheduler,
-            Owner::Registry => &self.registry,
-            Owner::Priority => &self.priority,
-            Owner::Gateway => &self.own,
-        };
-        forward::forward(owner.clone(), request).await
-    }
 }

@@ -3,20 +3,25 @@
 use std::collections::HashMap;
 
 use anyhow::Context;
-use prost_reflect::DescriptorPool;
+use prost_reflect::{DescriptorPool, MessageDescriptor, prost_types::method_options::IdempotencyLevel::NoSideEffects};
 use watchpot_proto::{DESCRIPTORS, v1::Role};
 
 const OWNERS: &[(&str, Owner)] = &[
+    ("watchpot.v1.AlertService", Owner::Scheduler),
+    ("watchpot.v1.AuditService", Owner::Gateway),
     ("watchpot.v1.ChangeService", Owner::Scheduler),
     ("watchpot.v1.DefinitionService", Owner::Scheduler),
+    ("watchpot.v1.FleetService", Owner::Scheduler),
     ("watchpot.v1.InstanceService", Owner::Scheduler),
     ("watchpot.v1.LogService", Owner::Registry),
+    ("watchpot.v1.NamespaceService", Owner::Scheduler),
     ("watchpot.v1.PriorityService", Owner::Priority),
     ("watchpot.v1.RepairService", Owner::Scheduler),
     ("watchpot.v1.RunnerService", Owner::Registry),
     ("watchpot.v1.ScenarioService", Owner::Scheduler),
     ("watchpot.v1.SubscriptionService", Owner::Scheduler),
     ("watchpot.v1.TokenService", Owner::Gateway),
+    ("watchpot.v1.ZombieService", Owner::Scheduler),
 ];
 
 const REFLECTION: [&str; 2] = ["grpc.reflection.v1.ServerReflection", "grpc.reflection.v1alpha.ServerReflection"];
@@ -29,11 +34,14 @@ pub enum Owner {
     Gateway,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Method {
+    pub name: String,
     /// `None` if any token will do.
     pub role: Option<Role>,
     pub owner: Owner,
+    /// The type of its request, if it can change anything.
+    pub audited: Option<MessageDescriptor>,
 }
 
 /// By path. A method that declares no role is left out, and so refused.
@@ -48,18 +56,28 @@ impl Methods {
             for method in pool.get_service_by_name(service).context(service)?.methods() {
                 let role =
                     method.options().get_extension(&option).as_enum_number().and_then(|role| role.try_into().ok());
+                let is_a_read = method
+                    .method_descriptor_proto()
+                    .options
+                    .as_ref()
+                    .is_some_and(|options| options.idempotency_level() == NoSideEffects);
+                let audited =
+                    (matches!(role, Some(Role::Operator | Role::Admin)) && !is_a_read).then(|| method.input());
                 if role.is_some_and(|role| role != Role::Unspecified) {
-                    methods.insert(format!("/{service}/{}", method.name()), Method { role, owner });
+                    methods.insert(
+                        format!("/{service}/{}", method.name()),
+                        Method { name: method.name().to_owned(), role, owner, audited },
+                    );
                 }
             }
         }
-        let open = Method { role: None, owner: Owner::Gateway };
-        methods.extend(REFLECTION.map(|service| (format!("/{service}/ServerReflectionInfo"), open)));
+        let open = Method { name: String::new(), role: None, owner: Owner::Gateway, audited: None };
+        methods.extend(REFLECTION.map(|service| (format!("/{service}/ServerReflectionInfo"), open.clone())));
         Ok(Methods(methods))
     }
 
-    pub fn get(&self, path: &str) -> Option<Method> {
-        self.0.get(path).copied()
+    pub fn get(&self, path: &str) -> Option<&Method> {
+        self.0.get(path)
     }
 
     /// What reflection lists.

@@ -1,5 +1,6 @@
 //! Runs the `watchpot` binary as its users do, in a temporary folder and on loopback.
 
+mod inbox;
 mod process;
 mod sandbox;
 
@@ -10,6 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use inbox::{Inbox, Received};
 pub use process::{Finished, Process, is_alive};
 pub use sandbox::{Cluster, Sandbox};
 

@@ -47,7 +47,8 @@ fn describe(graph: &Graph, cycle: &[usize], problem: &str) -> Mistake {
         names.splice(SHOWN..names.len() - 1, [format!("({} more)", names.len() - SHOWN - 1)]);
     }
     Mistake {
-        task: cycle[0],
+        section: crate::Section::Tasks,
+        index: cycle[0],
         place: position.map_or(Place::Name, |position| Place::Item("after", position)),
         message: format!("cycle: {problem}: {}", names.join(" -> ")),
     }

@@ -6,8 +6,8 @@ use foldhash::{HashMap, HashMapExt, HashSet};
 use globset::Glob;
 
 use crate::{
-    Definitions, Mistake, Moment, Parent, Period, Place, Reach, Rounding, Schedule, Task, Time, cycle, did_you_mean,
-    limits,
+    AlertRule, Definitions, Mistake, Moment, Parent, Patterns, Period, Place, Reach, Rounding, Schedule, Section, Task,
+    Time, ZombiePolicy, cycle, did_you_mean, limits,
     validate::{Checked, check_task, require},
 };
 
@@ -21,6 +21,9 @@ pub struct Graph {
     positions: HashMap<Arc<str>, u32>,
     nodes: Vec<Node>,
     shortest_retention: Option<Duration>,
+    /// The tasks of each alert rule, and of each zombie policy.
+    alerted: Vec<Patterns>,
+    policed: Vec<Patterns>,
 }
 
 #[derive(Debug, Default)]
@@ -66,7 +69,7 @@ impl Graph {
     pub fn new(definitions: Definitions) -> Result<Graph, Vec<Mistake>> {
         if definitions.tasks.len() > limits::TASKS {
             let message = format!("a namespace holds up to {} tasks", limits::TASKS);
-            return Err(vec![Mistake { task: limits::TASKS, place: Place::Name, message }]);
+            return Err(vec![Mistake { section: Section::Tasks, index: limits::TASKS, place: Place::Name, message }]);
         }
         let mut positions = HashMap::with_capacity(definitions.tasks.len());
         for (position, task) in definitions.tasks.iter().enumerate() {
@@ -76,7 +79,10 @@ impl Graph {
         graph.shortest_retention = graph.definitions.tasks.iter().filter_map(|task| task.retention).min();
         graph.nodes = graph.resolve()?;
         cycle::check(&graph).map_err(|mistake| vec![mistake])?;
-        Ok(graph)
+        let Definitions { alerts, zombies, .. } = &graph.definitions;
+        let alerted = graph.scopes(Section::Alerts, alerts.iter().map(|rule| (rule.check(), &rule.tasks)))?;
+        let policed = graph.scopes(Section::Zombies, zombies.iter().map(|policy| (policy.check(), &policy.tasks)))?;
+        Ok(Graph { alerted, policed, ..graph })
     }
 
     pub fn definitions(&self) -> &Definitions {
@@ -121,6 +127,19 @@ impl Graph {
     /// Of those that tasks set themselves.
     pub fn shortest_retention(&self) -> Duration {
         self.shortest_retention.unwrap_or(Duration::MAX)
+    }
+
+    pub fn alert_rules(&self, task: &str) -> impl Iterator<Item = &AlertRule> {
+        self.definitions.alerts.iter().zip(&self.alerted).filter(|(_, tasks)| tasks.matches(task)).map(|(rule, _)| rule)
+    }
+
+    pub fn zombie_policies(&self, task: &str) -> impl Iterator<Item = &ZombiePolicy> {
+        self.definitions
+            .zombies
+            .iter()
+            .zip(&self.policed)
+            .filter(|(_, tasks)| tasks.matches(task))
+            .map(|(policy, _)| policy)
     }
 
     /// Includes `after_previous`, as an edge from the task to itself.
@@ -188,7 +207,9 @@ impl Graph {
             };
             match resolve() {
                 Ok(node) => nodes.push(node),
-                Err((place, message)) => mistakes.push(Mistake { task: position, place, message }),
+                Err((place, message)) => {
+                    mistakes.push(Mistake { section: Section::Tasks, index: position, place, message })
+                }
             }
             if mistakes.len() == MISTAKES_REPORTED {
                 break;
@@ -204,6 +225,34 @@ impl Graph {
             }
         }
         Ok(nodes)
+    }
+
+    /// Checks the rules of a section. A glob that matches nothing is a mistake, or a typo would turn an alert off.
+    fn scopes<'a>(
+        &self,
+        section: Section,
+        rules: impl Iterator<Item = (Checked, &'a Vec<String>)>,
+    ) -> Result<Vec<Patterns>, Vec<Mistake>> {
+        let scope = |index, checked: Checked, tasks: &[String]| {
+            require(index < limits::RULES, Place::Name, &format!("`{section}` holds up to {} rules", limits::RULES))?;
+            checked?;
+            for (index, pattern) in
+                tasks.iter().enumerate().filter(|&(_, name)| name != "*" && self.position(name).is_none())
+            {
+                let glob = Patterns::new(&tasks[index..=index]).map_err(|why| (Place::Item("tasks", index), why))?;
+                if !self.definitions.tasks.iter().any(|task| glob.matches(&task.name)) {
+                    return Err((
+                        Place::Item("tasks", index),
+                        format!("no task matches `{pattern}`{}", self.suggest(pattern)),
+                    ));
+                }
+            }
+            Patterns::new(tasks).map_err(|why| (Place::Key("tasks"), why))
+        };
+        let located = |(index, (checked, tasks)): (usize, (Checked, &Vec<String>))| {
+            scope(index, checked, tasks).map_err(|(place, message)| vec![Mistake { section, index, place, message }])
+        };
+        rules.enumerate().map(located).collect()
     }
 
     /// A name, present or former, belongs to one task.

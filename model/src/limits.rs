@@ -7,6 +7,16 @@ const MIB: usize = 1 << 20;
 
 /// Characters in the name of a task, pool, handler or runner.
 pub const NAME: usize = 255;
+/// Namespaces, and the characters in the name of one.
+pub const NAMESPACES: usize = 200;
+pub const NAMESPACE_NAME: usize = 63;
+/// Tokens of a namespace.
+pub const TOKENS: usize = 10_000;
+/// How long the audit log keeps an entry, and how many calls and how many refusals it keeps of a namespace.
+pub const AUDIT_AGE: Duration = Duration::from_secs(400 * 86_400);
+pub const AUDIT_ENTRIES: i64 = 1_000_000;
+/// Bytes of a request that holds no definitions.
+pub const REQUEST: usize = 4 * MIB;
 /// Tasks in a namespace.
 pub const TASKS: usize = 2_000_000;
 /// Bytes of text in one task's command, variables and parameters.
@@ -16,6 +26,8 @@ pub const DEFINITIONS: usize = 512 * MIB;
 /// Versions of the definitions that are kept, and the tasks that they have in all. The last two are always kept.
 pub const VERSIONS: usize = 50;
 pub const VERSIONED_TASKS: usize = 5_000_000;
+/// Alert rules in a namespace, and zombie policies.
+pub const RULES: usize = 1000;
 /// The largest `last` or `lag`.
 pub const REACH: u32 = 100_000;
 /// The longest duration: a hundred years.
@@ -46,6 +58,10 @@ pub const SUBSCRIBED: usize = 4_000_000;
 pub const WINDOW: usize = 100_000;
 /// Tasks in one record of interest.
 pub const INTEREST: usize = 10_000;
+/// Cordons and drains in a namespace.
+pub const CORDONS: usize = 10_000;
+/// Bytes of the labels of a cordon, and of the labels and globs of a canary.
+pub const LABELS: usize = 16 * KIB;
 /// Slots of one runner.
 pub const SLOTS: u32 = 10_000;
 /// Bytes of one attempt's outputs.

@@ -1,18 +1,33 @@
 //! What is wrong with a set of definitions, and where.
 
-/// A mistake in one task's definition.
+/// A mistake in one task, alert rule or zombie policy.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Mistake {
-    /// The task's position in [`Definitions::tasks`](crate::Definitions::tasks).
-    pub task: usize,
+    pub section: Section,
+    pub index: usize,
     pub place: Place,
     pub message: String,
 }
 
-/// The part of a task that is at fault. Whoever read the file turns this into a line and column.
+/// A list of [`Definitions`](crate::Definitions).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Section {
+    Tasks,
+    Alerts,
+    Zombies,
+}
+
+impl std::fmt::Display for Section {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// The part of it that is at fault. Whoever read the file turns this into a line and column.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Place {
+    /// Its name or, if it has none, all of it.
     Name,
     Key(&'static str),
     /// An item of a list.

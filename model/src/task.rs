@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, hash::Hash, sync::Arc, time::Duration};
 
-use crate::Rounding;
+use crate::{AlertRule, Rounding, ZombiePolicy};
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -12,6 +12,8 @@ pub struct Definitions {
     pub tasks: Vec<Task>,
     /// How many attempts each pool admits at once.
     pub pools: BTreeMap<String, u32>,
+    pub alerts: Vec<AlertRule>,
+    pub zombies: Vec<ZombiePolicy>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -29,6 +29,11 @@ pub fn check_name(name: &str) -> Result<(), String> {
     }
 }
 
+pub fn check_word(name: &str, place: Place) -> Checked {
+    let is_word = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+    require(is_word, place, &format!("`{name}` becomes part of a variable's name; use letters, digits and `_`"))
+}
+
 pub fn check_task(task: &Task, pools: &BTreeMap<String, u32>) -> Checked {
     check_name(&task.name).map_err(|message| (Place::Name, message))?;
     check_action(task)?;
@@ -90,20 +95,16 @@ fn check_variables(task: &Task) -> Checked {
             Ok(())
         }
     };
-    let word = |name: &str, place: Place| {
-        let is_word = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
-        require(is_word, place, &format!("`{name}` becomes part of a variable's name; use letters, digits and `_`"))
-    };
     for name in task.env.keys() {
         variable(name, Place::Entry("env", name.clone()))?;
     }
     for (index, name) in task.secrets.iter().enumerate() {
-        word(name, Place::Item("secrets", index))?;
+        check_word(name, Place::Item("secrets", index))?;
         variable(name, Place::Item("secrets", index))?;
     }
     let mut seen = HashSet::default();
     for key in task.params.keys() {
-        word(key, Place::Entry("params", key.clone()))?;
+        check_word(key, Place::Entry("params", key.clone()))?;
         let message = format!("two parameters would both become WATCHPOT_PARAM_{}", key.to_uppercase());
         require(seen.insert(key.to_uppercase()), Place::Entry("params", key.clone()), &message)?;
     }

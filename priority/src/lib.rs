@@ -11,7 +11,7 @@ use std::{sync::Arc, time::Duration};
 
 use tonic::service::Routes;
 use watchpot_chassis::{Peer, Shutdown};
-use watchpot_proto::{DEFAULT_NAMESPACE, v1::priority_service_server::PriorityServiceServer};
+use watchpot_proto::v1::priority_service_server::PriorityServiceServer;
 
 use self::window::Window;
 
@@ -46,12 +46,6 @@ impl Default for Settings {
 pub fn start(Config { settings, scheduler }: Config, shutdown: &Shutdown) -> anyhow::Result<Routes> {
     let window = Window::new(settings.redis, settings.window)?;
     let priority = Arc::new(Priority { window, scheduler, full_pass: settings.full_pass });
-    let (relay, stop) = (priority.clone(), shutdown.clone());
-    shutdown.spawn(async move {
-        tokio::select! {
-            () = relay.keep_relaying(DEFAULT_NAMESPACE) => {}
-            () = stop.requested() => {}
-        }
-    });
+    shutdown.spawn_until_requested(priority.clone().relay_everywhere());
     Ok(Routes::new(PriorityServiceServer::from_arc(priority)))
 }

@@ -1,15 +1,22 @@
 //! Between the window and the leading scheduler: subscriptions come in, and targets go out.
 
-use std::convert::Infallible;
+use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
+use tokio_util::task::AbortOnDropHandle;
 use tonic::Status;
 use watchpot_chassis::{Backoff, Peer, call_in};
 use watchpot_proto::{
+    ALL_NAMESPACES_HEADER, DEFAULT_NAMESPACE,
     internal::{FollowRequest, NoticeRequest, RankRequest, Sighting, ranking_service_client::RankingServiceClient},
-    is_transient, wire_duration,
+    is_transient,
+    v1::{ListNamespacesRequest, namespace_service_client::NamespaceServiceClient},
+    wire_duration,
 };
 
 use crate::Priority;
+
+/// Until a new namespace is seen, its leader keeps the subscriptions that it has to report.
+const NAMESPACE_POLL: Duration = Duration::from_secs(1);
 
 impl Priority {
     /// Puts targets in the window, and tells the scheduler of those that were not there. Returns their number.
@@ -30,10 +37,29 @@ impl Priority {
         }
     }
 
-    pub(crate) async fn keep_relaying(&self, namespace: &str) {
+    /// Keeps a relay going for each namespace that there is.
+    pub(crate) async fn relay_everywhere(self: Arc<Self>) {
+        let mut relays: HashMap<String, AbortOnDropHandle<()>> = HashMap::new();
+        let mut names = vec![DEFAULT_NAMESPACE.to_owned()];
+        loop {
+            relays.retain(|name, _| names.contains(name));
+            for name in &names {
+                let start = || AbortOnDropHandle::new(tokio::spawn(self.clone().keep_relaying(name.clone())));
+                relays.entry(name.clone()).or_insert_with(start);
+            }
+            let mut request = call_in(DEFAULT_NAMESPACE, ListNamespacesRequest {});
+            request.metadata_mut().insert(ALL_NAMESPACES_HEADER, 1.into());
+            tokio::time::sleep(NAMESPACE_POLL).await;
+            if let Ok(listed) = NamespaceServiceClient::new(self.scheduler.clone()).list_namespaces(request).await {
+                names = listed.into_inner().namespaces.into_iter().map(|namespace| namespace.name).collect();
+            }
+        }
+    }
+
+    async fn keep_relaying(self: Arc<Self>, namespace: String) {
         let mut backoff = Backoff::default();
         loop {
-            let Err(error) = self.relay(namespace, &mut backoff).await;
+            let Err(error) = self.relay(&namespace, &mut backoff).await;
             if backoff.is_fresh() {
                 tracing::info!(namespace, "waiting for a scheduler: {}", error.message());
             }

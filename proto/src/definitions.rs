@@ -14,14 +14,30 @@ const ROUNDINGS: [(Rounding, v1::Rounding); 5] = [
 
 impl From<v1::Definitions> for Definitions {
     fn from(wire: v1::Definitions) -> Definitions {
-        Definitions { tasks: wire.tasks.into_iter().map(Task::from).collect(), pools: wire.pools }
+        Definitions {
+            tasks: each(wire.tasks),
+            pools: wire.pools,
+            alerts: each(wire.alerts),
+            zombies: each(wire.zombies),
+        }
     }
 }
 
 impl From<Definitions> for v1::Definitions {
-    fn from(Definitions { tasks, pools }: Definitions) -> v1::Definitions {
-        v1::Definitions { tasks: tasks.into_iter().map(v1::Task::from).collect(), pools }
+    fn from(Definitions { tasks, pools, alerts, zombies }: Definitions) -> v1::Definitions {
+        v1::Definitions { tasks: each(tasks), pools, alerts: each(alerts), zombies: each(zombies) }
     }
+}
+
+impl v1::Definitions {
+    /// All but the tasks, which may be too many to copy at once.
+    pub fn without_tasks(Definitions { pools, alerts, zombies, .. }: &Definitions) -> v1::Definitions {
+        Definitions { tasks: Vec::new(), pools: pools.clone(), alerts: alerts.clone(), zombies: zombies.clone() }.into()
+    }
+}
+
+fn each<T, U: From<T>>(items: Vec<T>) -> Vec<U> {
+    items.into_iter().map(U::from).collect()
 }
 
 /// Builds `$target` from the fields given, and moves over those that are the same on both sides.

@@ -4,7 +4,7 @@ use std::{collections::HashMap, error::Error};
 
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, FieldViolation, StatusExt};
-use watchpot_model::{Mistake, Place};
+use watchpot_model::{Mistake, Place, Section};
 
 use crate::v1::ErrorReason;
 
@@ -24,13 +24,14 @@ impl ErrorReason {
 
     /// The error for definitions with `mistakes`.
     pub fn bad_definitions(mistakes: &[Mistake]) -> Status {
-        let violation = |Mistake { task, place, message }: &Mistake| {
+        let violation = |Mistake { section, index, place, message }: &Mistake| {
             let field = match place {
-                Place::Name => "name".to_owned(),
-                Place::Key(key) | Place::Entry(key, _) => (*key).to_owned(),
-                Place::Item(key, index) => format!("{key}[{index}]"),
+                Place::Name if *section != Section::Tasks => String::new(),
+                Place::Name => ".name".to_owned(),
+                Place::Key(key) | Place::Entry(key, _) => format!(".{key}"),
+                Place::Item(key, index) => format!(".{key}[{index}]"),
             };
-            FieldViolation::new(format!("definitions.tasks[{task}].{field}"), shorten(message.clone(), 300))
+            FieldViolation::new(format!("definitions.{section}[{index}]{field}"), shorten(message.clone(), 300))
         };
         let violations: Vec<_> = mistakes.iter().take(5).map(violation).collect();
         let message = format!("{}: {}", violations[0].field, mistakes[0].message);
@@ -49,12 +50,11 @@ impl ErrorReason {
             BadToken => Code::Unauthenticated,
             Forbidden => Code::PermissionDenied,
             BadRequest | BadDefinitions | TooLarge | RequestIdReused => Code::InvalidArgument,
-            NoSuchNamespace | NoSuchTask | NoSuchScenario | NoSuchAttempt | NoSuchRepair | NoSuchVersion => {
-                Code::NotFound
-            }
-            WouldRemove | BaseOnly | Idle | UnderFailure => Code::FailedPrecondition,
+            NoSuchNamespace | NoSuchTask | NoSuchScenario | NoSuchAttempt | NoSuchRepair | NoSuchVersion
+            | NoSuchRunner | NoSuchToken => Code::NotFound,
+            WouldRemove | BaseOnly | Idle | UnderFailure | NoCanary => Code::FailedPrecondition,
             VersionChanged => Code::Aborted,
-            RunnerNameTaken | ScenarioExists => Code::AlreadyExists,
+            RunnerNameTaken | ScenarioExists | CanaryRunning => Code::AlreadyExists,
             TimedOut => Code::DeadlineExceeded,
             Unavailable => Code::Unavailable,
             NoSuchMethod => Code::Unimplemented,

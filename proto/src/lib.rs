@@ -2,9 +2,11 @@
 
 mod definitions;
 mod error;
+mod rules;
 mod time;
 
 pub use error::{is_transient, reason};
+pub use rules::Twin;
 pub use time::{duration, time, timestamp, wire_duration, wire_period};
 pub use watchpot::{internal::v1 as internal, v1};
 
@@ -31,6 +33,8 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 pub const NAMESPACE_HEADER: &str = "watchpot-namespace";
 /// The header in which the gateway names the token of a call.
 pub const CALLER_HEADER: &str = "watchpot-caller";
+/// The header that the gateway sets if that token is for all namespaces.
+pub const ALL_NAMESPACES_HEADER: &str = "watchpot-all-namespaces";
 pub const DEFAULT_NAMESPACE: &str = "default";
 
 /// Batches are cut once they pass this many bytes, to stay under the 4 MiB that gRPC clients accept by default.
@@ -39,6 +43,11 @@ pub const BATCH_BYTES: usize = 1 << 20;
 /// The namespace that the gateway put on a call.
 pub fn namespace<T>(request: &tonic::Request<T>) -> &str {
     request.metadata().get(NAMESPACE_HEADER).and_then(|name| name.to_str().ok()).unwrap_or(DEFAULT_NAMESPACE)
+}
+
+/// Whether the token of a call is for all namespaces.
+pub fn spans_namespaces<T>(request: &tonic::Request<T>) -> bool {
+    request.metadata().contains_key(ALL_NAMESPACES_HEADER)
 }
 
 /// The name of the token that made a call.
@@ -63,22 +72,20 @@ pub fn take_batch_by<T>(items: &mut impl Iterator<Item = T>, size: impl Fn(&T) -
     batch
 }
 
-/// The name of an enum value as users see it: `succeeded` for `STATE_SUCCEEDED`.
-fn short_name(name: &str) -> String {
-    name.split_once('_').map_or(name, |(_, short)| short).to_lowercase()
-}
-
+/// Shows the values of enums as users see them: `succeeded` for `STATE_SUCCEEDED`.
 macro_rules! display_short_name {
     ($($name:ty),*) => {$(
         impl std::fmt::Display for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-                f.pad(&short_name(self.as_str_name()))
+                let prefix = Self::Unspecified.as_str_name().len() - "UNSPECIFIED".len();
+                f.pad(&self.as_str_name()[prefix..].to_lowercase())
             }
         }
     )*};
 }
 
-display_short_name!(v1::State, v1::Outcome, v1::Role, v1::Cause);
+display_short_name!(v1::State, v1::Outcome, v1::Role, v1::Cause, v1::RunnerState, v1::CanaryState);
+display_short_name!(v1::Trouble, v1::ZombieKind, v1::ZombieAction);
 
 impl v1::Instance {
     /// Names this instance and no other, also after later slots have passed.

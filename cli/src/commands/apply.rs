@@ -167,6 +167,7 @@ fn kinds(
         ("removed", "-", ("task", "removed"), &changes.removed),
         ("changed_pools", "~ pool", ("pool", "set"), &changes.changed_pools),
         ("removed_pools", "- pool", ("pool", "removed"), &changes.removed_pools),
+        ("changed_sections", "~ section", ("section", "changed"), &changes.changed_sections),
     ];
     kinds.into_iter().filter_map(|(key, mark, words, names)| Some((key, mark, words, names.as_ref()?)))
 }

@@ -1,18 +1,23 @@
 //! The commands, a file for each.
 
 mod agent;
+mod alerts;
 mod apply;
+mod audit;
+mod canary;
 mod cancel;
 mod change;
 mod failures;
 mod intervene;
 mod logs;
+mod namespace;
 mod offline;
 mod once;
 mod options;
 mod progress;
 mod repair;
 mod run;
+mod runners;
 mod scenario;
 mod serve;
 mod status;
@@ -21,6 +26,7 @@ mod token;
 mod up;
 mod versions;
 mod why;
+mod zombies;
 
 use std::path::PathBuf;
 
@@ -47,7 +53,7 @@ pub struct Global {
     #[arg(long, global = true, env = "WATCHPOT_DATA", default_value = ".watchpot", value_name = "DIR")]
     data: PathBuf,
     /// The namespace to act on [default: the token's]
-    #[arg(long, global = true, value_name = "NAME")]
+    #[arg(long, global = true, env = "WATCHPOT_NAMESPACE", value_name = "NAME")]
     namespace: Option<String>,
     /// Print one JSON object on each line
     #[arg(long, global = true)]
@@ -115,6 +121,19 @@ enum Command {
     Resume(intervene::Resume),
     /// Raise the priority of due instances and their ancestors, above all but core work
     Expedite(intervene::Expedite),
+    /// List the alerts that have not cleared, or send a test
+    Alerts(alerts::Alerts),
+    /// Find tasks that seem to be of no use, and pause them or mark them as succeeded
+    Zombies(zombies::Zombies),
+    /// List, cordon and drain runners
+    Runners(runners::Runners),
+    /// Try new runners on a share of the work
+    Canary(canary::Canary),
+    /// Show who changed what
+    Audit(audit::Audit),
+    /// Manage namespaces
+    #[command(subcommand)]
+    Namespace(namespace::Namespace),
     /// Manage tokens
     #[command(subcommand)]
     Token(token::Token),
@@ -182,6 +201,12 @@ impl Command {
             Command::Pause(pause) => pause.run(global).await,
             Command::Resume(resume) => resume.run(global).await,
             Command::Expedite(expedite) => expedite.run(global).await,
+            Command::Alerts(alerts) => alerts.run(global).await,
+            Command::Zombies(zombies) => zombies.run(global).await,
+            Command::Runners(runners) => runners.run(global).await,
+            Command::Canary(canary) => canary.run(global).await,
+            Command::Audit(audit) => audit.run(global).await,
+            Command::Namespace(namespace) => namespace.run(global).await,
             Command::Token(token) => token.run(global).await,
             Command::Supervise => watchpot_runner::supervisor::run().await,
         }

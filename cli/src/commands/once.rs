@@ -3,12 +3,12 @@ use std::{os::unix::fs::PermissionsExt, path::PathBuf, time::Duration};
 use anyhow::anyhow;
 use clap::Args;
 use watchpot_chassis::Database;
-use watchpot_scheduler::engine::Settings;
+use watchpot_scheduler::{Post, engine::Settings};
 
 use super::{
     Global,
     apply::{self, Consent},
-    options::{Offer, Which},
+    options::{MAIL_FROM, Offer, Which},
     progress::Runners,
     run,
 };
@@ -53,6 +53,7 @@ impl Once {
             Database::Sqlite(state.path().to_owned()),
             NAME.to_owned(),
             SETTINGS,
+            Post::new(String::new(), MAIL_FROM)?,
             Default::default(),
             None,
         )

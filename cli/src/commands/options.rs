@@ -1,6 +1,6 @@
 //! Options that several commands share.
 
-use std::{path::PathBuf, thread::available_parallelism, time::Duration};
+use std::{fmt::Display, path::PathBuf, thread::available_parallelism, time::Duration};
 
 use clap::{
     Args,
@@ -10,9 +10,11 @@ use clap::{
 use watchpot_model::{Moment, limits, parse_duration};
 use watchpot_proto::v1::Selection;
 use watchpot_runner::agent;
-use watchpot_scheduler::engine::Settings;
+use watchpot_scheduler::{Post, engine::Settings};
 
 use crate::{Usage, client::Client};
+
+pub const MAIL_FROM: &str = "watchpot@localhost";
 
 /// Which instances of a task are meant.
 #[derive(Args)]
@@ -53,6 +55,12 @@ pub struct Scheduling {
     /// How long a silent runner keeps its tasks: the longest outage that they ride out, and the wait before a retry
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = runner_lease)]
     runner_lease: Duration,
+    /// Where people reach Watchpot, for the links in alerts [default: where `up` listens, or http://127.0.0.1:7687]
+    #[arg(long, value_name = "URL", env = "WATCHPOT_PUBLIC_URL")]
+    public_url: Option<String>,
+    /// The sender of alerts by e-mail
+    #[arg(long, value_name = "ADDRESS", env = "WATCHPOT_MAIL_FROM", default_value = MAIL_FROM)]
+    mail_from: String,
 }
 
 /// How the priority service keeps its window.
@@ -105,6 +113,12 @@ impl Offer {
 impl Scheduling {
     pub fn settings(&self) -> Settings {
         Settings { runner_lease: self.runner_lease, once: false }
+    }
+
+    /// `gateway` is its address, as far as this process knows.
+    pub fn post(&self, gateway: impl Display) -> Result<Post, Usage> {
+        let public_url = self.public_url.clone().unwrap_or_else(|| format!("http://{gateway}"));
+        Post::new(public_url, &self.mail_from).map_err(|error| Usage(format!("--mail-from: {error}")))
     }
 }
 

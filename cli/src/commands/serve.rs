@@ -81,7 +81,8 @@ impl Serve {
                     .into());
                 }
                 let holder = Holder { id: random_id(), address: advertise.unwrap_or_else(|| address.to_string()) };
-                let config = watchpot_scheduler::Config { database, holder, settings: scheduling.settings() };
+                let (settings, post) = (scheduling.settings(), scheduling.post("127.0.0.1:7687")?);
+                let config = watchpot_scheduler::Config { database, holder, settings, post };
                 secret.guard(watchpot_scheduler::start(config, &shutdown).await?)
             }
             Service::Registry => {
@@ -102,7 +103,7 @@ impl Serve {
                     priority,
                     admin_token: claim.folder().read(TOKEN),
                 };
-                let gateway = watchpot_gateway::start(config).await?;
+                let gateway = watchpot_gateway::start(config, &shutdown).await?;
                 claim.write(TOKEN, &gateway.admin_token)?;
                 claim.write(ADDRESS, &address.to_string())?;
                 gateway.routes

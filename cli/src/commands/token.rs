@@ -1,40 +1,81 @@
-use clap::{
-    Subcommand,
-    builder::{PossibleValuesParser, TypedValueParser},
-};
-use serde_json::json;
-use watchpot_proto::v1::{CreateTokenRequest, Role, token_service_client::TokenServiceClient};
+use clap::Subcommand;
+use serde_json::{Value, json};
+use watchpot_proto::v1::{self, Role, token_service_client::TokenServiceClient};
 
-use super::Global;
-use crate::output;
+use super::{Global, options::variant};
+use crate::{Usage, client::call, output};
 
 #[derive(Subcommand)]
 pub enum Token {
     /// Make a token, and print it. It can't be shown again
     Create {
-        #[arg(long, ignore_case = true, value_parser = role())]
+        #[arg(long, ignore_case = true, value_parser = variant("ROLE", &["viewer", "operator", "admin", "runner"], Role::from_str_name))]
         role: Role,
+        /// Who or what it is for, as the audit log will show it [default: its id]
+        #[arg(long)]
+        name: Option<String>,
         /// Valid in every namespace, not only this one
         #[arg(long)]
         all_namespaces: bool,
+    },
+    /// List the tokens that are valid in this namespace
+    List,
+    /// Revoke a token, and end its open calls
+    Revoke {
+        /// An id or a name, from `token list`
+        #[arg(value_name = "ID")]
+        token: String,
     },
 }
 
 impl Token {
     pub async fn run(self, global: &Global) -> anyhow::Result<()> {
-        let Token::Create { role, all_namespaces } = self;
-        let request = CreateTokenRequest { role: role.into(), all_namespaces };
-        // If an answer is lost, the retry leaves behind a token that nobody knows.
-        let token = global
-            .client()?
-            .call(async |server| TokenServiceClient::new(server).create_token(request).await)
-            .await?
-            .token;
-        Ok(if global.json { output::line(json!({ "token": token })) } else { output::line(token) }?)
+        let (client, json) = (global.client()?, global.json);
+        match self {
+            Token::Create { role, name, all_namespaces } => {
+                let request =
+                    v1::CreateTokenRequest { role: role.into(), all_namespaces, name: name.unwrap_or_default() };
+                // If an answer is lost, the retry leaves behind a token that nobody knows.
+                let v1::CreateTokenResponse { token, id } = call!(client, TokenServiceClient::create_token, request)?;
+                output::result(json, json!({ "token": token, "id": id }), &token)?;
+            }
+            Token::List => {
+                let tokens = call!(client, TokenServiceClient::list_tokens, v1::ListTokensRequest {})?.tokens;
+                output::listing(json, &tokens, object, ["ID", "NAME", "ROLE", "NAMESPACE", "CREATED"], |token| {
+                    let namespace = if token.namespace.is_empty() { "(all)" } else { &token.namespace };
+                    [
+                        token.id.clone(),
+                        token.name.clone(),
+                        token.role().to_string(),
+                        namespace.to_owned(),
+                        output::short_time(token.create_time),
+                    ]
+                })?;
+            }
+            Token::Revoke { token } if token.starts_with("wp_") => {
+                return Err(Usage(
+                    "give the token's id from `watchpot token list`: the audit log would keep the token itself"
+                        .to_owned(),
+                )
+                .into());
+            }
+            Token::Revoke { token } => {
+                let request = v1::RevokeTokenRequest { token };
+                let token = call!(client, TokenServiceClient::revoke_token, request)?.revoked.unwrap_or_default();
+                output::result(
+                    json,
+                    object(&token),
+                    format_args!("Revoked the {} token {}.", token.role(), token.name),
+                )?;
+            }
+        }
+        Ok(())
     }
 }
 
-fn role() -> impl TypedValueParser<Value = Role> {
-    let named = |name: String| Role::from_str_name(&format!("ROLE_{}", name.to_uppercase())).unwrap_or_default();
-    PossibleValuesParser::new(["viewer", "operator", "admin", "runner"]).map(named)
+fn object(token: &v1::Token) -> Value {
+    json!({
+        "id": token.id, "name": token.name, "role": token.role().to_string(),
+        "namespace": output::json_text(&token.namespace), "created": output::json_time(token.create_time),
+    })
 }

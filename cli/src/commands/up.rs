@@ -54,9 +54,15 @@ impl Up {
 
         let (database, id) =
             (postgres.unwrap_or_else(|| Database::Sqlite(claim.folder().path().to_owned())), claim.id()?);
-        let mut suite =
-            Suite::start(database, id.clone(), self.scheduling.settings(), priority, claim.folder().read(TOKEN))
-                .await?;
+        let mut suite = Suite::start(
+            database,
+            id.clone(),
+            self.scheduling.settings(),
+            self.scheduling.post(listener.address)?,
+            priority,
+            claim.folder().read(TOKEN),
+        )
+        .await?;
         let mut signals = Signals::catch()?;
         let serving = async {
             claim.write(TOKEN, &suite.admin_token)?;

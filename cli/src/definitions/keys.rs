@@ -145,11 +145,11 @@ fn merge(map: &mut BTreeMap<String, String>, node: Option<&Node>) -> Read<()> {
     Ok(())
 }
 
-fn text(node: &Node) -> Read<String> {
+pub fn text(node: &Node) -> Read<String> {
     node.text().map(str::to_owned)
 }
 
-fn texts(node: &Node) -> Read<Vec<String>> {
+pub fn texts(node: &Node) -> Read<Vec<String>> {
     node.items().iter().map(text).collect()
 }
 
@@ -165,7 +165,7 @@ fn boolean(node: &Node) -> Read<bool> {
     )
 }
 
-fn choice<T: Copy>(node: &Node, what: &str, choices: &[(&'static str, T)]) -> Read<T> {
+pub fn choice<T: Copy>(node: &Node, what: &str, choices: &[(&'static str, T)]) -> Read<T> {
     let text = node.text()?.trim();
     let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
     chosen.map(|&(_, value)| value).ok_or_else(|| node.unknown(what, choices.iter().map(|&(name, _)| name)))

@@ -2,16 +2,14 @@
 
 mod files;
 mod keys;
+mod rules;
 #[cfg(test)]
 mod tests;
 mod yaml;
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
-use watchpot_model::{Definitions, Graph, Mistake, Place, Task};
+use watchpot_model::{Definitions, Graph, Mistake, Place, Section, Task};
 
 use self::{
     files::Source,
@@ -19,7 +17,7 @@ use self::{
 };
 use crate::{Usage, output};
 
-const SECTIONS: [&str; 5] = ["defaults", "pools", "tasks", "alerts", "groups"];
+const SECTIONS: [&str; 6] = ["defaults", "pools", "tasks", "alerts", "zombies", "groups"];
 
 pub struct Project {
     pub graph: Graph,
@@ -27,7 +25,7 @@ pub struct Project {
     pub folder: PathBuf,
 }
 
-/// Where a task was written.
+/// Where a task or a rule was written.
 struct Origin<'a> {
     source: &'a Source,
     name: &'a Node<'a>,
@@ -38,9 +36,9 @@ struct Origin<'a> {
 #[derive(Default)]
 struct Reader<'a> {
     definitions: Definitions,
-    origins: Vec<Origin<'a>>,
-    /// What was written, is valid, and does nothing in this version.
-    inert: BTreeSet<&'static str>,
+    /// For each [`Section`].
+    origins: [Vec<Origin<'a>>; 3],
+    has_groups: bool,
 }
 
 pub fn load(path: &Path) -> Result<Project, Usage> {
@@ -53,14 +51,16 @@ pub fn load(path: &Path) -> Result<Project, Usage> {
     for (source, tree) in sources.iter().zip(&trees) {
         reader.read(source, tree).map_err(|problem| Usage(source.describe(&problem)))?;
     }
-    let Reader { definitions, origins, inert } = reader;
+    let Reader { definitions, origins, has_groups } = reader;
     let graph = Graph::new(definitions).map_err(|mistakes| {
-        let described: Vec<String> =
-            mistakes.into_iter().map(|mistake| origins[mistake.task].describe(mistake)).collect();
+        let described: Vec<String> = mistakes
+            .into_iter()
+            .map(|mistake| origins[mistake.section as usize][mistake.index].describe(mistake))
+            .collect();
         Usage(described.join("\nerror: "))
     })?;
-    if !inert.is_empty() {
-        output::note(format_args!("note: this version does not act on {}", Vec::from_iter(inert).join(", ")));
+    if has_groups {
+        output::note("note: this version does not act on `groups`");
     }
     Ok(Project { graph, folder })
 }
@@ -79,8 +79,17 @@ impl<'a> Reader<'a> {
                 return Err(name.problem(format!("duplicate pool: `{}` is already defined", name.text()?)));
             }
         }
-        let has_alerts = file.get("alerts").is_some_and(|alerts| !alerts.is_null() && !alerts.items().is_empty());
-        self.note_inert([("`alerts`", has_alerts), ("`groups`", !entries("groups")?.is_empty())]);
+        self.has_groups |= !entries("groups")?.is_empty();
+        let items = |section| file.get(section).filter(|list| !list.is_null()).map_or(&[][..], Node::items);
+        let origin = |rule| Origin { source, name: rule, keys: rule, defaults: None };
+        for rule in items("alerts") {
+            self.definitions.alerts.push(rules::alert(rule)?);
+            self.origins[Section::Alerts as usize].push(origin(rule));
+        }
+        for policy in items("zombies") {
+            self.definitions.zombies.push(rules::zombie_policy(policy)?);
+            self.origins[Section::Zombies as usize].push(origin(policy));
+        }
 
         let defaults = file.get("defaults");
         let mut base = Task { dir: source.dir.clone(), ..Task::default() };
@@ -91,13 +100,9 @@ impl<'a> Reader<'a> {
             let mut task = keys::read(Task { name: name.text()?.into(), ..base.clone() }, keys)?;
             keys::drop_inapplicable(&mut task, keys)?;
             self.definitions.tasks.push(task);
-            self.origins.push(Origin { source, name, keys, defaults });
+            self.origins[Section::Tasks as usize].push(Origin { source, name, keys, defaults });
         }
         Ok(())
-    }
-
-    fn note_inert<const N: usize>(&mut self, keys: [(&'static str, bool); N]) {
-        self.inert.extend(keys.into_iter().filter_map(|(key, is_used)| is_used.then_some(key)));
     }
 }
 

@@ -60,7 +60,7 @@ fn map(entries: &[(&str, &str)]) -> std::collections::BTreeMap<String, String> {
 
 #[test]
 fn keys_and_defaults_are_read() {
-    let Definitions { tasks, pools } = load_text(SHOP).unwrap();
+    let Definitions { tasks, pools, .. } = load_text(SHOP).unwrap();
     let [extract, file, daily, forecast] = &tasks[..] else { panic!("{tasks:?}") };
     assert_eq!(pools, [("warehouse".to_owned(), 4)].into());
     assert_eq!(
@@ -176,6 +176,13 @@ fn a_folder_is_its_files_each_with_its_own_defaults_and_folder() {
 fn each_mistake_names_its_place_and_its_cause() {
     let mistakes = [
         ("task: {}", "1:1: unknown key `task`; did you mean `tasks`?"),
+        ("alerts: [{when: faild, email: a@b.c}]", "1:17: unknown trouble `faild`; did you mean `failed`?"),
+        ("alerts: [{when: late}]", "1:10: an alert needs `webhook_secret` or `email`"),
+        ("alerts: [{email: [a@b.c, nobody]}]", "1:26: `nobody` is not an e-mail address"),
+        ("alerts: [{webhook_secret: 'https://x'}]", "1:27: `webhook_secret` is the name of a secret"),
+        ("alerts: [{tasks: 'b*', email: a@b.c}]\ntasks: {a: {run: x}}", "1:18: no task matches `b*`"),
+        ("zombies: [{when: [], action: pause}]", "1:18: this list is empty"),
+        ("zombies: [{when: empty, action: succeed}]", "1:33: only a task that is failing or stuck"),
         ("tasks: [a]", "1:8: expected a map"),
         ("tasks:\n  a: {run: x, retires: 1}", "2:15: unknown key `retires`; did you mean `retries`?"),
         ("tasks:\n  a: {run: x, run: y}", "2:15: duplicate key `run`"),

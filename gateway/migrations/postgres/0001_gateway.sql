@@ -1,8 +1,23 @@
 CREATE TABLE tokens (
     -- SHA-256. Tokens are random, so a slow hash would add nothing.
     hash      bytea PRIMARY KEY,
+    name      text NOT NULL,
     -- A name from watchpot.v1.Role.
     role      text NOT NULL,
     -- NULL for all of them.
-    namespace text
+    namespace text,
+    -- In milliseconds since 1970.
+    created   bigint NOT NULL
+);
+
+CREATE TABLE audit (
+    namespace text COLLATE "C",
+    -- In microseconds since 1970. With the random number of the gateway's process it is unique.
+    time      bigint,
+    gateway   bigint,
+    -- Whether the token did not allow the call.
+    refused   boolean NOT NULL,
+    -- A watchpot.v1.AuditEntry.
+    entry     bytea NOT NULL,
+    PRIMARY KEY (namespace, time, gateway)
 );

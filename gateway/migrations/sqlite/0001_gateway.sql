@@ -1,2 +1,7 @@
--- The same table as on Postgres, whose migration describes it.
-CREATE TABLE tokens (hash BLOB PRIMARY KEY, role TEXT NOT NULL, namespace TEXT) STRICT, WITHOUT ROWID;
+-- The same tables as on Postgres, whose migration describes them.
+CREATE TABLE tokens (hash BLOB PRIMARY KEY, name TEXT NOT NULL, role TEXT NOT NULL, namespace TEXT, created INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+
+CREATE TABLE audit (
+    namespace TEXT, time INTEGER, gateway INTEGER, refused INTEGER NOT NULL, entry BLOB NOT NULL,
+    PRIMARY KEY (namespace, time, gateway)
+) STRICT;

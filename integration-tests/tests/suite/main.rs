@@ -1,9 +1,12 @@
 //! End-to-end tests: real processes, real databases, and the command line or grpcurl as the client.
 
+mod access;
+mod alerts;
 mod changes;
 mod commands;
 mod crashes;
 mod example;
+mod fleet;
 mod grpcurl;
 mod logs;
 mod offline;
@@ -11,6 +14,7 @@ mod planning;
 mod priority;
 mod processes;
 mod real_graphs;
+mod repair;
 mod task_environment;
 mod worker;
 

@@ -34,8 +34,7 @@ impl LogService for Registry {
                 tokio::time::sleep(FOLLOW_INTERVAL).await;
                 instance = registry.instance(&namespace, &query).await?;
             }
-            let never_ran = || ErrorReason::NoSuchAttempt.status(format!("{} has not run; it is {}", instance.name(), instance.state()));
-            let log = Log { namespace: namespace.clone(), attempt: instance.attempt_id().ok_or_else(never_ran)? };
+            let log = Log { namespace: namespace.clone(), attempt: instance.attempt_id().ok_or_else(|| no_attempt(&instance))? };
             query.attempt = log.attempt.number;
             if tail_bytes > 0 {
                 offset = offset.max(registry.store.length(&log).await.map_err(unavailable)?.saturating_sub(tail_bytes));
@@ -74,6 +73,16 @@ impl LogService for Registry {
         }
         Ok(Response::new(v1::AppendLogResponse {}))
     }
+}
+
+fn no_attempt(instance: &v1::Instance) -> Status {
+    let (name, state) = (instance.name(), instance.state());
+    ErrorReason::NoSuchAttempt.status(match state {
+        State::Succeeded | State::Failed => {
+            format!("{name} has {state}, but it ran nothing or its retention has passed")
+        }
+        _ => format!("{name} has not run; it is {state}"),
+    })
 }
 
 impl Registry {

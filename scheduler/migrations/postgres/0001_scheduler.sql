@@ -1,3 +1,10 @@
+-- Times are in milliseconds since 1970.
+CREATE TABLE namespaces (
+    name    text COLLATE "C" PRIMARY KEY,
+    created bigint NOT NULL,
+    deleted bigint
+);
+
 -- Who leads each namespace. `expires` is in milliseconds since 1970, by the database's clock.
 CREATE TABLE leases (
     name    text PRIMARY KEY,
@@ -131,4 +138,34 @@ CREATE TABLE applies (
     version   bigint,
     value     bytea NOT NULL,
     PRIMARY KEY (namespace, version)
+);
+
+CREATE TABLE cordons (
+    namespace text COLLATE "C",
+    one       bigint,
+    value     bytea NOT NULL,
+    PRIMARY KEY (namespace, one)
+);
+
+CREATE TABLE canaries (
+    namespace text COLLATE "C",
+    one       bigint,
+    value     bytea NOT NULL,
+    PRIMARY KEY (namespace, one)
+);
+
+-- Alerts that have not cleared.
+CREATE TABLE incidents (
+    namespace text COLLATE "C",
+    incident  bigint,
+    value     bytea NOT NULL,
+    PRIMARY KEY (namespace, incident)
+);
+
+-- The outbox: messages that have yet to be delivered.
+CREATE TABLE letters (
+    namespace text COLLATE "C",
+    sequence  bigint,
+    value     bytea NOT NULL,
+    PRIMARY KEY (namespace, sequence)
 );

@@ -1,4 +1,6 @@
 -- The same tables as on Postgres, whose migration describes them.
+CREATE TABLE namespaces (name TEXT PRIMARY KEY, created INTEGER NOT NULL, deleted INTEGER) STRICT;
+
 CREATE TABLE leases (name TEXT PRIMARY KEY, epoch INTEGER NOT NULL, holder TEXT NOT NULL, address TEXT NOT NULL, expires INTEGER NOT NULL) STRICT;
 
 CREATE TABLE journal (namespace TEXT, sequence INTEGER, entry BLOB NOT NULL, PRIMARY KEY (namespace, sequence)) STRICT;
@@ -54,3 +56,23 @@ CREATE TABLE applies (
     namespace TEXT, version INTEGER, value BLOB NOT NULL,
     PRIMARY KEY (namespace, version)
 ) STRICT, WITHOUT ROWID;
+
+CREATE TABLE cordons (
+    namespace TEXT, one INTEGER, value BLOB NOT NULL,
+    PRIMARY KEY (namespace, one)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE canaries (
+    namespace TEXT, one INTEGER, value BLOB NOT NULL,
+    PRIMARY KEY (namespace, one)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE incidents (
+    namespace TEXT, incident INTEGER, value BLOB NOT NULL,
+    PRIMARY KEY (namespace, incident)
+) STRICT;
+
+CREATE TABLE letters (
+    namespace TEXT, sequence INTEGER, value BLOB NOT NULL,
+    PRIMARY KEY (namespace, sequence)
+) STRICT;

@@ -108,8 +108,15 @@ impl DefinitionService for Api {
             .map(|position| v1::Task::from(graph.task(position).clone()))
             .take_while(|task| page.admits(task, || page::token(&task.name, Time::default())))
             .collect();
-        let pools = graph.definitions().pools.clone();
-        Ok(Response::new(v1::ListTasksResponse { tasks, next_page_token: page.next_token, version, pools }))
+        let v1::Definitions { pools, alerts, zombies, .. } = v1::Definitions::without_tasks(graph.definitions());
+        Ok(Response::new(v1::ListTasksResponse {
+            tasks,
+            next_page_token: page.next_token,
+            version,
+            pools,
+            alerts,
+            zombies,
+        }))
     }
 }
 
@@ -179,6 +186,7 @@ fn changes(plan: &Plan) -> v1::Changes {
         removed: names(&plan.removed),
         changed_pools: names(&plan.changed_pools),
         removed_pools: names(&plan.removed_pools),
+        changed_sections: names(&plan.changed_sections),
         rescheduled: (plan.rescheduled.iter().take(LISTED))
             .map(|(task, period)| v1::Rescheduling { task: task.to_string(), first_period: wire_period(*period) })
             .collect(),

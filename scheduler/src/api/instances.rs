@@ -122,7 +122,8 @@ impl InstanceService for Api {
                 past.iter().find(|attempt| attempt.number == number).map(|attempt| wire::attempt(key, attempt));
         }
         if number > 0 && instance.attempt.is_none() {
-            return Err(ErrorReason::NoSuchAttempt.status(format!("`{}` has had no attempt {number}", instance.task)));
+            return Err(ErrorReason::NoSuchAttempt
+                .status(format!("`{}` has had no attempt {number}, or its retention has passed", instance.task)));
         }
         Ok(Response::new(v1::GetInstanceResponse { instance: Some(instance) }))
     }

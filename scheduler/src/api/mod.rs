@@ -1,9 +1,12 @@
 //! The scheduler's gRPC services.
 
+mod alerts;
 mod changes;
 mod definitions;
 mod dispatch;
+mod fleet;
 mod instances;
+mod namespaces;
 mod page;
 mod past;
 mod periods;
@@ -18,6 +21,7 @@ pub mod setback;
 mod subscriptions;
 pub mod why;
 pub mod wire;
+mod zombies;
 
 use tonic::{Status, service::Routes};
 use watchpot_model::limits;
@@ -27,9 +31,11 @@ use watchpot_proto::{
         retention_service_server::RetentionServiceServer,
     },
     v1::{
-        ErrorReason, change_service_server::ChangeServiceServer, definition_service_server::DefinitionServiceServer,
-        instance_service_server::InstanceServiceServer, repair_service_server::RepairServiceServer,
-        scenario_service_server::ScenarioServiceServer, subscription_service_server::SubscriptionServiceServer,
+        ErrorReason, alert_service_server::AlertServiceServer, change_service_server::ChangeServiceServer,
+        definition_service_server::DefinitionServiceServer, fleet_service_server::FleetServiceServer,
+        instance_service_server::InstanceServiceServer, namespace_service_server::NamespaceServiceServer,
+        repair_service_server::RepairServiceServer, scenario_service_server::ScenarioServiceServer,
+        subscription_service_server::SubscriptionServiceServer, zombie_service_server::ZombieServiceServer,
     },
 };
 
@@ -48,6 +54,10 @@ pub fn routes(leadership: Leadership) -> Routes {
     Routes::new(DefinitionServiceServer::new(api.clone()).max_decoding_message_size(limits::DEFINITIONS))
         .add_service(InstanceServiceServer::new(api.clone()))
         .add_service(ChangeServiceServer::new(api.clone()))
+        .add_service(FleetServiceServer::new(api.clone()))
+        .add_service(AlertServiceServer::new(api.clone()))
+        .add_service(ZombieServiceServer::new(api.clone()))
+        .add_service(NamespaceServiceServer::new(api.clone()))
         .add_service(RepairServiceServer::new(api.clone()))
         .add_service(ScenarioServiceServer::new(api.clone()))
         .add_service(SubscriptionServiceServer::new(api.clone()))

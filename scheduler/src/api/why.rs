@@ -140,6 +140,11 @@ fn no_runner(engine: &Engine, root: Key) -> Finding {
         true => "needs an agent, and none is connected".to_owned(),
         false => format!("needs a runner with {}, and none is connected", needs.join(" and ")),
     };
+    if let Some(barred) = engine.runners().find(|runner| runner.offer.as_ref().is_some_and(|offer| offer.suits(task))) {
+        let predicate =
+            format!("suits only runners that are cordoned, draining or a canary's, such as {}", barred.identity.name);
+        return Finding { cause: Cause::NoRunner, predicate, fix: vec!["runners".to_owned()] };
+    }
     let is_for_agents = task.handler().is_none_or(|handler| handler == "noop");
     let options = labels.into_iter().flat_map(|label| ["--label".to_owned(), label]);
     let fix = match is_for_agents {

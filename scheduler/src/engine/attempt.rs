@@ -26,6 +26,7 @@ pub struct Attempt {
     pub version: u64,
     /// Who made it count as a success, and why.
     pub note: Option<Arc<str>>,
+    pub(super) is_on_canary: bool,
 }
 
 /// One process of a runner.
@@ -91,6 +92,7 @@ impl Attempt {
             basis: None,
             version: 0,
             note: None,
+            is_on_canary: false,
         }
     }
 

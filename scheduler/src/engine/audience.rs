@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, hash_map::Entry};
 use foldhash::HashMap;
 use watchpot_model::{Period, Reach};
 
-use super::{Engine, Key, RequestId, Revision, TrackId, claim::Claim};
+use super::{Engine, Key, RequestId, Revision, TaskId, TrackId, claim::Claim};
 
 /// This many requests for later revisions, behind one whose turn has come, are a convoy.
 const CONVOY: usize = 3;
@@ -39,6 +39,7 @@ impl Engine {
     pub fn wait_for(&mut self, key: Key, request: RequestId, revision: Revision) {
         self.audiences.by_key.entry(key).or_default().waits.insert(request, revision);
         *self.audiences.open.entry(request).or_default() += 1;
+        self.note_subscriber(key.track.task);
         if self.state(key).is_due() && !self.includes(key, revision) {
             self.audiences.queued.insert((request, key));
             self.submit(key, Claim { revision, request });
@@ -53,6 +54,7 @@ impl Engine {
     /// Asks for a new result whenever the instance is stale. Until `stop_watching`, changes to it are noticed.
     pub fn keep_watching(&mut self, key: Key) {
         self.audiences.by_key.entry(key).or_default().watches += 1;
+        self.note_subscriber(key.track.task);
         if self.state(key).is_due() {
             let claim = self.standing_request(key);
             self.submit(key, claim);
@@ -104,6 +106,10 @@ impl Engine {
 
     pub(super) fn is_open(&self, request: RequestId) -> bool {
         self.audiences.open.contains_key(&request)
+    }
+
+    pub(super) fn has_audience(&self, task: TaskId) -> bool {
+        self.audiences.by_key.range(Key::range_of(task)).next().is_some()
     }
 
     pub(super) fn audience_count(&self) -> usize {

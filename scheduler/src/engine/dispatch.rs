@@ -6,7 +6,7 @@ use watchpot_model::{CatchUp, Period, Task};
 
 use super::{
     Attempt, AttemptId, Connection, Engine, Key, Order, Record, RepairId, RequestId, Revision, State, Tier, Timer,
-    TrackId, attempt::Afterwards, claim::Claim, instance::Marks, queue::Lines,
+    TrackId, attempt::Afterwards, claim::Claim, fleet::Duty, instance::Marks, queue::Lines,
 };
 
 /// Every tenth dispatch is the guard's.
@@ -50,13 +50,7 @@ impl Engine {
 
     /// A runner with a free slot for `track`, unless its pool or the repair `gate` is full.
     pub(super) fn runner_for(&self, track: TrackId, gate: RepairId) -> Option<Connection> {
-        let task = self.task(track);
-        (self.pool_has_room(task) && self.gate_has_room(gate)).then(|| self.fleet.choose(task))?
-    }
-
-    /// Whether any runner would take `track`, given a free slot.
-    pub(super) fn has_a_runner(&self, track: TrackId) -> bool {
-        self.fleet.anyone_suits(self.task(track))
+        (self.pool_has_room(self.task(track)) && self.gate_has_room(gate)).then(|| self.choose_runner(track))?
     }
 
     pub(super) fn pool_has_room(&self, task: &Task) -> bool {
@@ -135,12 +129,14 @@ impl Engine {
             basis: self.basis(key, revision),
             version: self.version(),
             note: None,
+            is_on_canary: self.fleet[runner].duty == Duty::Canary,
         };
         let id = AttemptId { key, number: attempt.number };
         self.fleet.hold(runner, id, attempt.pool.clone());
         self.order(runner, Order::Start(id));
         self.timers.extend(attempt.deadline().map(|deadline| (deadline, Timer::Timeout(key))));
         self.count_start(key);
+        self.charge_canary(key.track, attempt.is_on_canary);
 
         self.tracks[key.track].running += 1;
         self.move_to(key, State::Running);

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use watchpot_model::{Graph, Period};
 
 use super::{
-    Applied, Attempt, AttemptId, Connection, Engine, Instance, Key, Ledger, Overrides, Range, Repair, RepairId,
-    Revision, ScenarioId, Standing, State, Target, TaskId, Timeline, TrackId, instance::Saved,
+    Alert, Applied, Attempt, AttemptId, Canary, Connection, Engine, Incident, IncidentId, Instance, Key, Ledger,
+    Overrides, Range, Repair, RepairId, Revision, ScenarioId, Standing, State, Target, TaskId, Timeline, TrackId,
+    cordon::Cordons, instance::Saved,
 };
 
 #[derive(Default)]
@@ -18,6 +19,8 @@ pub struct Effects {
     pub recalls: Vec<Key>,
     /// Instances that have subscribers, and may have changed.
     pub noticed: Vec<Key>,
+    /// To be stored with the records, and then sent.
+    pub alerts: Vec<Alert>,
 }
 
 /// Where the same names may now mean other instances.
@@ -48,6 +51,9 @@ pub enum Record {
     Attempt(Key, Box<Attempt>),
     /// Deletes such an attempt.
     Expiry(AttemptId),
+    Cordons(Cordons),
+    Canary(Box<Canary>),
+    Incident(IncidentId, Option<Box<Incident>>),
     Standing(TrackId, Option<Box<Standing>>),
     Repair(RepairId, Option<Repair>),
     RepairTargets(RepairId, Option<Arc<[Target]>>),
@@ -58,6 +64,7 @@ pub struct Counters {
     pub(super) revision: Revision,
     pub(super) last_scenario: ScenarioId,
     pub(super) last_repair: RepairId,
+    pub(super) last_incident: IncidentId,
 }
 
 /// One numbered version of the definitions.
@@ -92,6 +99,9 @@ pub struct Pending {
     pub standings: BTreeSet<TrackId>,
     pub counters: bool,
     pub ledger: bool,
+    pub canary: bool,
+    /// Tasks that may have become zombies.
+    pub suspects: BTreeSet<TaskId>,
     pub moved: Moved,
 }
 
@@ -148,6 +158,13 @@ impl Engine {
             records.push(Record::Standing(track, self.tracks.get(track).and_then(|track| track.standing.clone())));
         }
         records.extend(self.repair_records());
+        records.extend(
+            mem::take(&mut self.pending.canary)
+                .then(|| self.canary.clone())
+                .flatten()
+                .map(Box::new)
+                .map(Record::Canary),
+        );
         records
     }
 
@@ -157,7 +174,9 @@ impl Engine {
     }
 
     pub(super) fn take_effects(&mut self) -> Effects {
-        let records = self.take_records();
+        let mut records = self.take_records();
+        // These go with their alerts.
+        records.extend(self.incidents.take_records());
         Effects { records, ..mem::take(&mut self.pending).effects }
     }
 }

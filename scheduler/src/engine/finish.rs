@@ -108,6 +108,8 @@ impl Engine {
             Outcome::Lost => (losses > LOSSES_RETRIED).then_some(State::Failed),
             Outcome::Interrupted => None,
         };
+        self.sample_for_canary(key);
+        self.observe(key, verdict);
         if verdict.is_some() || afterwards == Afterwards::GoIdle {
             self.compare_with_last_result(key);
         }

@@ -58,6 +58,7 @@ impl Engine {
             Some(_) => _ = self.timers.insert((self.clock.now + CATCH_UP_PAUSE, Timer::Slot(task))),
             None => self.await_slot(task),
         }
+        self.suspect(task);
         self.invalidate(&readers, Cause::Slot);
         if !readers.is_empty() {
             self.offer_to_scenarios(task);
@@ -90,6 +91,8 @@ impl Engine {
         // A source may be touched before its slot.
         if self.tracks[key.track].finished.pieces(period).any(|piece| piece.state != State::Succeeded) {
             self.make_due(key.track, period, Marks::FIRED | Marks::SLOTTED);
+            self.tracks[key].time = self.clock.now;
+            self.keep_an_eye_on(key);
             if self.audience_count() > 0 {
                 self.inherit_claims(key);
             }

@@ -26,11 +26,22 @@ pub struct Offer {
     pub runs_commands: bool,
 }
 
+/// What a runner is given, as follows from the cordons and the canary.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Duty {
+    Ordinary,
+    Canary,
+    Cordoned,
+    Draining,
+}
+
 pub struct Runner {
     pub identity: Identity,
     /// `None` while it is not connected.
     pub offer: Option<Offer>,
+    /// It has asked for that itself.
     pub draining: bool,
+    pub duty: Duty,
     /// The uptime at which its lease ends.
     pub expires: Duration,
     /// Each with the pool that it takes a place in.
@@ -50,15 +61,30 @@ pub struct Fleet {
 }
 
 impl Offer {
-    fn suits(&self, task: &Task) -> bool {
-        task.handler().map_or(self.runs_commands, |handler| self.handlers.contains(handler))
-            && task.runner.iter().all(|(key, value)| self.labels.get(key) == Some(value))
+    pub fn suits(&self, task: &Task) -> bool {
+        task.handler().map_or(self.runs_commands, |handler| self.handlers.contains(handler)) && self.has(&task.runner)
+    }
+
+    fn has(&self, labels: &Labels) -> bool {
+        labels.iter().all(|(key, value)| self.labels.get(key) == Some(value))
     }
 }
 
 impl Runner {
+    pub fn has(&self, labels: &Labels) -> bool {
+        self.offer.as_ref().is_some_and(|offer| offer.has(labels))
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.draining || self.duty == Duty::Draining
+    }
+
+    fn takes(&self, task: &Task, duty: Duty) -> bool {
+        self.duty == duty && !self.draining && self.offer.as_ref().is_some_and(|offer| offer.suits(task))
+    }
+
     fn free_slots(&self) -> usize {
-        let offer = self.offer.as_ref().filter(|_| !self.draining);
+        let offer = self.offer.as_ref().filter(|_| !self.is_draining() && self.duty != Duty::Cordoned);
         offer.map_or(0, |offer| (offer.slots as usize).saturating_sub(self.attempts.len()))
     }
 }
@@ -84,7 +110,14 @@ impl Fleet {
             let identity = identity.clone();
             self.insert(
                 connection,
-                Runner { identity, offer: None, draining: false, expires, attempts: BTreeMap::new() },
+                Runner {
+                    identity,
+                    offer: None,
+                    draining: false,
+                    duty: Duty::Ordinary,
+                    expires,
+                    attempts: BTreeMap::new(),
+                },
             );
             connection
         })
@@ -145,13 +178,12 @@ impl Fleet {
     }
 
     /// Of the runners that can run `task`, the one with the most free slots.
-    pub fn choose(&self, task: &Task) -> Option<Connection> {
-        let suits = |connection: &Connection| self[*connection].offer.as_ref().is_some_and(|offer| offer.suits(task));
-        self.free.iter().map(|&(_, connection)| connection).find(suits)
+    pub fn choose(&self, task: &Task, duty: Duty) -> Option<Connection> {
+        self.free.iter().map(|&(_, connection)| connection).find(|&connection| self[connection].takes(task, duty))
     }
 
-    pub fn anyone_suits(&self, task: &Task) -> bool {
-        self.runners.values().filter_map(|runner| runner.offer.as_ref()).any(|offer| offer.suits(task))
+    pub fn anyone_suits(&self, task: &Task, duty: Duty) -> bool {
+        self.runners.values().any(|runner| runner.takes(task, duty))
     }
 
     pub fn next_expiry(&self) -> Duration {
@@ -166,9 +198,8 @@ impl Fleet {
         self.runners.iter().filter(|(_, runner)| runner.expires <= uptime).map(|(&connection, _)| connection).collect()
     }
 
-    #[cfg(test)]
-    pub fn runners(&self) -> impl Iterator<Item = &Runner> {
-        self.runners.values()
+    pub fn runners(&self) -> impl Iterator<Item = (Connection, &Runner)> {
+        self.runners.iter().map(|(&connection, runner)| (connection, runner))
     }
 }
 

@@ -42,6 +42,10 @@ pub struct RequestId(pub(super) u64);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RepairId(pub u32);
 
+/// Numbers the alerts of a namespace.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct IncidentId(pub u64);
+
 impl TaskId {
     pub fn base(self) -> TrackId {
         TrackId { task: self, scenario: ScenarioId::BASE }

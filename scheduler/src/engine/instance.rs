@@ -33,7 +33,7 @@ pub struct Instance {
     /// Failed and lost attempts since it was made due.
     pub(super) failures: u32,
     pub(super) losses: u8,
-    /// While it is due, the earliest start of its retry. Once it has finished, when it did.
+    /// While it is due, its earliest start: that of a retry, or when its slot was seen. Once it has finished, when it did.
     pub(super) time: Time,
     /// The latest attempt. Earlier ones have gone to the store.
     pub(super) attempt: Option<Box<Attempt>>,
@@ -96,6 +96,8 @@ bitflags::bitflags! {
         const EXPEDITED = 1 << 11;
         /// A period that its slot made due, and that has not been done since: it can be late.
         const SLOTTED = 1 << 12;
+        /// Its lateness is part of an incident.
+        const TOLD_LATE = 1 << 13;
     }
 }
 

@@ -24,7 +24,13 @@ impl Engine {
 
     /// Returns whether it was paused.
     pub fn resume(&mut self, task: TaskId) -> bool {
-        self.pause_of(task).is_some() && self.set_pause(task, None)
+        if self.pause_of(task).is_none() {
+            return false;
+        }
+        // Or a policy that paused it would do so again at once.
+        let health = &mut self.edit_standing(task.base()).health;
+        (health.failing, health.empty, health.unread) = Default::default();
+        self.set_pause(task, None)
     }
 
     /// Returns how many due instances `targets` and their ancestors have.

@@ -17,13 +17,16 @@
 //! The order of work comes from `tier`, and from the `claim` that an `audience` puts on what it needs,
 //! which `labels` spreads.
 
+mod alerting;
 mod apply;
 mod attempt;
 mod audience;
 mod backfill;
+mod canary;
 mod change;
 mod claim;
 mod clash;
+mod cordon;
 mod cutoff;
 mod descent;
 mod dispatch;
@@ -32,7 +35,9 @@ mod explain;
 mod finish;
 mod fire;
 mod fleet;
+mod health;
 mod ids;
+mod incident;
 mod inputs;
 mod instance;
 mod intervene;
@@ -63,6 +68,7 @@ mod versions;
 mod wait;
 mod walk;
 mod wave;
+mod zombie;
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -72,13 +78,16 @@ use std::{
 
 pub use attempt::{Attempt, Ending, Identity, Outcome, Outputs};
 pub use backfill::{CantBackfill, Outline};
+pub use canary::{Canary, Phase, Sample};
 pub use change::{Edit, TooLarge};
+pub use cordon::Cordon;
 pub use effects::{Counters, Effects, Moved, Order, Record, Version};
 pub use explain::Reason;
 pub use finish::Cancelled;
-pub use fleet::{Connection, Offer};
+pub use fleet::{Connection, Duty, Offer, Runner};
 use foldhash::HashMap;
-pub use ids::{AttemptId, Key, RepairId, RequestId, Revision, ScenarioId, TaskId, TrackId};
+pub use ids::{AttemptId, IncidentId, Key, RepairId, RequestId, Revision, ScenarioId, TaskId, TrackId};
+pub use incident::{Alert, Incident, News};
 pub use inputs::Input;
 pub use instance::{Instance, State};
 pub use intervene::Forced;
@@ -99,17 +108,19 @@ pub use track::Timeline;
 pub use versions::Applied;
 use watchpot_model::{Graph, Task, Time};
 pub use wave::Changed;
+pub use zombie::Zombie;
 
 use self::{
-    audience::Audiences, dispatch::Guard, effects::Pending, fleet::Fleet, labels::Labels, obstacle::Obstacles,
-    queue::Queue, repair::Repairs, scenario::Scenario, tier::Window, track::Tracks,
+    alerting::Review, audience::Audiences, cordon::Cordons, dispatch::Guard, effects::Pending, fleet::Fleet,
+    incident::Incidents, labels::Labels, obstacle::Obstacles, queue::Queue, repair::Repairs, scenario::Scenario,
+    tier::Window, track::Tracks,
 };
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Settings {
     /// How long a silent runner keeps its attempts.
     pub runner_lease: Duration,
-    /// For throwaway state: no schedule fires, nothing waits for its slot, and sources are present.
+    /// For throwaway state: no schedule fires, nothing waits for its slot, sources are present, and no rule acts.
     pub once: bool,
 }
 
@@ -125,6 +136,7 @@ enum Timer {
     Slot(TaskId),
     Retry(Key),
     Timeout(Key),
+    Deadline(Key),
 }
 
 /// One namespace.
@@ -141,6 +153,9 @@ pub struct Engine {
     ledger: Ledger,
     repairs: Repairs,
     fleet: Fleet,
+    cordons: Cordons,
+    canary: Option<Canary>,
+    incidents: Incidents,
     pending: Pending,
 
     // What people are looking at. They tell a new leader again.
@@ -160,6 +175,7 @@ pub struct Engine {
     guard: Guard,
     labels: Labels,
     obstacles: Obstacles,
+    review: Review,
     /// Within one sweep a change stops at what is due, and was gone through by an earlier one. Never 0.
     sweep: u32,
 }
@@ -176,6 +192,7 @@ impl Engine {
                 Timer::Slot(task) => self.fire(task),
                 Timer::Retry(key) => self.woken.push_back(key),
                 Timer::Timeout(key) => self.time_out(key),
+                Timer::Deadline(key) => self.miss_deadline(key),
             }
         }
         self.fade_window();
@@ -185,6 +202,7 @@ impl Engine {
     /// Starts all that can start, and returns what this turn changed.
     pub fn decide(&mut self) -> Effects {
         self.labels.begin_turn();
+        self.judge_canary(false);
         self.unfold_backfills();
         self.warm(labels::PER_TURN);
         self.drop_lapsed_claims();
@@ -192,7 +210,7 @@ impl Engine {
             while let Some(key) = self.woken.pop_front() {
                 self.reconsider(key);
             }
-            if !self.spread_claims() && !self.dispatch() {
+            if !self.spread_claims() && !self.apply_policies() && !self.dispatch() && !self.review() {
                 return self.take_effects();
             }
         }
@@ -205,7 +223,8 @@ impl Engine {
         }
         let times = [self.timers.first().map(|&(at, _)| at), self.window.next_time(), self.labels.next_time()];
         let next_timer = times.into_iter().flatten().min().map_or(Duration::MAX, |at| at.since(clock.now));
-        next_timer.min(self.fleet.next_expiry().saturating_sub(clock.uptime))
+        let next_uptime = self.fleet.next_expiry().min(self.next_review().unwrap_or(Duration::MAX));
+        next_timer.min(next_uptime.saturating_sub(clock.uptime))
     }
 
     pub fn now(&self) -> Time {

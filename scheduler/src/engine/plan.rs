@@ -14,6 +14,8 @@ pub struct Plan {
     /// New, or of another size.
     pub changed_pools: Vec<Arc<str>>,
     pub removed_pools: Vec<Arc<str>>,
+    /// Of `alerts` and `zombies`.
+    pub changed_sections: Vec<Arc<str>>,
     /// Tasks on a new schedule or zone, each with its first period there.
     pub rescheduled: Vec<(Arc<str>, Period)>,
     /// `(child, parent)`: the child's next period needs periods from before the parent's first slot.
@@ -35,7 +37,14 @@ pub struct Plan {
 
 impl Plan {
     pub fn changes_definitions(&self) -> bool {
-        let lists = [&self.added, &self.changed, &self.removed, &self.changed_pools, &self.removed_pools];
+        let lists = [
+            &self.added,
+            &self.changed,
+            &self.removed,
+            &self.changed_pools,
+            &self.removed_pools,
+            &self.changed_sections,
+        ];
         lists.iter().any(|list| !list.is_empty())
     }
 }
@@ -101,6 +110,8 @@ impl Engine {
             self.tracks.get(ids[position].base())?.timeline()?;
             Some((tasks[position].name.clone(), calendar.starting(*covered)))
         };
+        let (new, was) = (graph.definitions(), old.definitions());
+        let sections = [("alerts", new.alerts != was.alerts), ("zombies", new.zombies != was.zombies)];
         let mut plan = Plan {
             added,
             changed,
@@ -110,6 +121,11 @@ impl Engine {
                 .collect(),
             removed_pools: (old_pools.keys().filter(|&name| !pools.contains_key(name)))
                 .map(|name| name.as_str().into())
+                .collect(),
+            changed_sections: sections
+                .into_iter()
+                .filter(|&(_, differs)| differs)
+                .map(|(name, _)| name.into())
                 .collect(),
             rescheduled: (0..graph.len()).filter_map(rescheduling).collect(),
             missing_history: Vec::new(),

@@ -38,7 +38,7 @@ type Staleness = (Revision, u64);
 /// Tracks that the same things hold back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 struct Line {
-    /// Numbers the combinations of handler, labels and pool.
+    /// Numbers the combinations of handler, labels, pool and whether the canary may have them.
     need: u32,
     /// The repair whose limit they are under.
     gate: RepairId,
@@ -120,11 +120,11 @@ impl Place {
 
 impl Queue {
     /// Empties the queue, and returns the place of each task of `graph`.
-    pub fn reset(&mut self, graph: &Graph) -> Vec<Place> {
+    pub fn reset(&mut self, graph: &Graph, is_on_trial: impl Fn(usize) -> bool) -> Vec<Place> {
         let mut lines = HashMap::default();
-        let places = graph.definitions().tasks.iter().map(|task| {
+        let places = graph.definitions().tasks.iter().enumerate().map(|(position, task)| {
             let next = lines.len() as u32;
-            Place::new(*lines.entry((task.handler(), &task.runner, &task.pool)).or_insert(next))
+            Place::new(*lines.entry((task.handler(), &task.runner, &task.pool, is_on_trial(position))).or_insert(next))
         });
         *self = Queue { tickets: self.tickets, ..Queue::default() };
         places.collect()
@@ -135,6 +135,11 @@ impl<R: Copy + Ord> Lines<R> {
     /// The best of the lines' first tracks that ranks behind `passed`, with the repair that limits its line.
     pub fn head_after(&self, passed: Bound<R>) -> Option<(R, TrackId, RepairId)> {
         self.heads.range((passed, Bound::Unbounded)).next().map(|(&rank, &(track, line))| (rank, track, line.gate))
+    }
+
+    /// The first track of each line, and all of them.
+    pub fn each(&self) -> impl Iterator<Item = (TrackId, impl Iterator<Item = TrackId>)> {
+        self.heads.values().map(|(first, line)| (*first, self.lines[line].values().copied()))
     }
 
     #[cfg(test)]

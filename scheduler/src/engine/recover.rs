@@ -34,6 +34,9 @@ impl Engine {
         match record {
             Record::Version(version) => self.version = version,
             Record::Applied(number, applied) => self.versions.extend(applied.map(|applied| (number, applied))),
+            Record::Cordons(cordons) => self.cordons = cordons,
+            Record::Canary(canary) => self.canary = Some(*canary),
+            Record::Incident(id, Some(incident)) => self.incidents.insert(id, *incident),
             Record::Counters(counters) => self.counters = counters,
             Record::Scenario(id, Some(name)) => self.add_scenario(id, name),
             Record::Overrides(track, Some(overrides)) => {
@@ -66,6 +69,7 @@ impl Engine {
             Record::RepairTargets(id, targets) => self.repairs.targets.extend(targets.map(|targets| (id, targets))),
             Record::Scenario(_, None)
             | Record::Overrides(_, None)
+            | Record::Incident(_, None)
             | Record::Range(_, None)
             | Record::Instance(_, None)
             | Record::Attempt(..)
@@ -94,10 +98,12 @@ impl Engine {
                 is_paused: track.standing.as_ref().is_some_and(|standing| standing.pause.is_some()),
                 is_core: definition.core,
                 is_core_link: false,
+                is_on_trial: false,
             };
             track.share_definition(..);
         }
         self.mark_core_links();
+        self.mark_trials();
     }
 
     /// Derives timers, queues and claims anew. Every due instance that isn't running looks at its parents again.
@@ -106,7 +112,9 @@ impl Engine {
         self.waiters.clear();
         self.woken.clear();
         self.end_sweep();
-        let (places, mut due) = (self.queue.reset(&self.version.graph), Vec::new());
+        let is_on_trial = |position: usize| self.tracks[self.version.ids[position].base()].nature.is_on_trial;
+        let mut failed = Vec::new();
+        let (places, mut due) = (self.queue.reset(&self.version.graph, is_on_trial), Vec::new());
         for (&task, place) in self.version.ids.clone().iter().zip(places) {
             self.await_slot(task);
             for id in self.tracks.of(task).collect::<Vec<_>>() {
@@ -118,6 +126,7 @@ impl Engine {
                     instance.listed = 0;
                     self.pending.effects.recalls.extend(instance.marks.contains(Marks::FORGOTTEN).then_some(key));
                     due.extend(instance.state.is_due().then_some(key));
+                    failed.extend((instance.state == State::Failed).then_some(key));
                     if let Some(attempt) = instance.running_attempt() {
                         track.running += 1;
                         self.timers.extend(attempt.deadline().map(|deadline| (deadline, Timer::Timeout(key))));
@@ -129,6 +138,7 @@ impl Engine {
             }
         }
         self.reindex_repairs(&due);
+        due.iter().chain(&failed).for_each(|&key| self.keep_an_eye_on(key));
         due.into_iter().for_each(|key| self.claim_own(key));
         self.forget_obstacles();
         self.rewarm();

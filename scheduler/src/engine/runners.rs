@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{AttemptId, Connection, Ending, Engine, Identity, Offer, Order, Outcome, Outputs, fleet::Runner};
+use super::{
+    AttemptId, Connection, Ending, Engine, Identity, Offer, Order, Outcome, Outputs,
+    fleet::{Duty, Runner},
+};
 
 pub struct Registration {
     pub identity: Identity,
@@ -41,8 +44,10 @@ impl Engine {
         }
         let missed: Vec<AttemptId> = given.keys().copied().filter(|attempt| !held.contains(attempt)).collect();
         let expires = self.clock.uptime + self.settings.runner_lease;
-        self.fleet
-            .insert(connection, Runner { identity, offer: Some(offer), draining: false, expires, attempts: given });
+        self.fleet.insert(
+            connection,
+            Runner { identity, offer: Some(offer), draining: false, duty: Duty::Ordinary, expires, attempts: given },
+        );
 
         for attempt in missed {
             self.release(
@@ -60,6 +65,7 @@ impl Engine {
                 self.order(connection, Order::Stop(id));
             }
         }
+        self.assign_duty(connection);
         Ok(())
     }
 
@@ -125,8 +131,8 @@ impl Engine {
         }
     }
 
-    fn confirm_drain(&mut self, connection: Connection) {
-        if self.fleet.get(connection).is_some_and(|runner| runner.draining && runner.attempts.is_empty()) {
+    pub(super) fn confirm_drain(&mut self, connection: Connection) {
+        if self.fleet.get(connection).is_some_and(|runner| runner.is_draining() && runner.attempts.is_empty()) {
             self.order(connection, Order::Drained);
         }
     }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use watchpot_model::Time;
 
-use super::{Engine, TaskId, TrackId, retention::Expired};
+use super::{Engine, TaskId, TrackId, health::Health, retention::Expired};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Standing {
-    /// In `base` alone.
+    /// These two in `base` alone.
     pub(super) pause: Option<Pause>,
+    pub(super) health: Health,
     pub(super) expired: Option<Expired>,
 }
 

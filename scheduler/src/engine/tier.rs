@@ -80,6 +80,7 @@ impl Engine {
     /// Adds targets to the end of the ranking. Their ancestors follow a few in each turn, as claims do.
     pub fn extend_window(&mut self, targets: &[TrackId], lifetime: Duration) {
         self.window.fades_at.get_or_insert(self.clock.now + lifetime);
+        targets.iter().for_each(|target| self.note_subscriber(target.task));
         let known = self.window.targets.len();
         self.window.targets.extend(targets.iter().take((2 * limits::WINDOW).saturating_sub(known)));
         self.queue_warming(known, |_| true);

@@ -47,6 +47,8 @@ pub struct Nature {
     pub is_source: bool,
     pub is_manual: bool,
     pub is_paused: bool,
+    /// The canary may have it.
+    pub is_on_trial: bool,
     /// These two hold in `base` alone. A core link is `core`, or an ancestor of a task that is.
     pub is_core: bool,
     pub is_core_link: bool,

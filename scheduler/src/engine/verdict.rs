@@ -33,7 +33,7 @@ impl Engine {
         (instance.verdict, instance.lacks) = (verdict, lacks);
         instance.marks = (instance.marks | Marks::READ) - Marks::FIRED - Marks::FAVOURED;
         if verdict.is_done() {
-            instance.marks -= Marks::SLOTTED;
+            instance.marks -= Marks::SLOTTED | Marks::TOLD_LATE;
         }
         if lacks == Revision::NONE {
             self.leave_line(key, verdict);
@@ -47,6 +47,9 @@ impl Engine {
             }
         }
         self.announce(key);
+        if verdict == State::Failed {
+            self.keep_an_eye_on(key);
+        }
         if was_fired {
             // It may take the place of the period that they are watching.
             let children = self.children(key.track, 0).map(|(_, child)| Key::unscheduled(child));

@@ -10,8 +10,9 @@ use watchpot_chassis::{
     lease::{Holder, Lease},
 };
 
-use super::{Handle, JOBS, Leader, Leadership, handle::Job, tidy::keep_tidying};
+use super::{Handle, JOBS, Leader, handle::Job, tidy::keep_tidying};
 use crate::{
+    alerts::Post,
     engine::Settings,
     store::{Journal, Store},
 };
@@ -19,11 +20,18 @@ use crate::{
 /// How often a standby looks at the lease.
 const STANDBY_POLL: Duration = Duration::from_millis(250);
 
+/// What this process brings to each namespace.
+#[derive(Clone)]
+pub struct Candidate {
+    pub db: Db,
+    pub holder: Holder,
+    pub settings: Settings,
+    pub post: Post,
+}
+
 struct Campaign {
-    db: Db,
+    candidate: Candidate,
     namespace: String,
-    holder: Holder,
-    settings: Settings,
     handle: watch::Sender<Option<Handle>>,
     shutdown: Shutdown,
 }
@@ -38,21 +46,18 @@ struct Term {
 
 /// The first try is made before this returns, so that data which can't be read stops the start.
 pub async fn campaign(
-    db: Db,
+    candidate: Candidate,
     namespace: &str,
-    holder: Holder,
-    settings: Settings,
     shutdown: &Shutdown,
-) -> anyhow::Result<Leadership> {
+) -> anyhow::Result<watch::Receiver<Option<Handle>>> {
     let (handle, watched) = watch::channel(None);
-    let campaign =
-        Campaign { db, namespace: namespace.to_owned(), holder, settings, handle, shutdown: shutdown.clone() };
+    let campaign = Campaign { candidate, namespace: namespace.to_owned(), handle, shutdown: shutdown.clone() };
     let first = campaign.begin_term().await?;
     if first.is_none() {
         tracing::info!(namespace, "another scheduler leads; standing by");
     }
     shutdown.spawn(campaign.run(first));
-    Ok(Leadership::new(namespace, watched))
+    Ok(watched)
 }
 
 impl Campaign {
@@ -89,12 +94,12 @@ impl Campaign {
     }
 
     async fn begin_term(&self) -> anyhow::Result<Option<Term>> {
-        let Some(mut lease) = Lease::acquire(&self.db, &self.namespace, &self.holder).await? else { return Ok(None) };
-        let store = Store::new(self.db.clone(), &lease);
-        let (settings, epoch) = (self.settings, lease.epoch());
+        let (Candidate { db, holder, settings, post }, namespace) = (self.candidate.clone(), self.namespace.clone());
+        let Some(mut lease) = Lease::acquire(&db, &namespace, &holder).await? else { return Ok(None) };
+        let (store, epoch) = (Store::new(db, &lease), lease.epoch());
         let mut recovery = tokio::spawn({
             let store = store.clone();
-            async move { anyhow::Ok(Leader::new(store.recover().await?, settings, epoch)) }
+            async move { anyhow::Ok(Leader::new(namespace, store.recover().await?, settings, post, epoch)) }
         });
         // A long recovery must not look like silence, or two schedulers would depose each other for ever.
         let leader = loop {

@@ -1,8 +1,8 @@
 //! How calls reach the leader. A job runs to its end even if its caller has gone.
 
 use prost::Message;
-use tokio::sync::{mpsc, oneshot, watch};
-use tonic::{Request, Status};
+use tokio::sync::{mpsc, oneshot};
+use tonic::Status;
 use watchpot_proto::v1::ErrorReason;
 
 use super::{Leader, RequestId};
@@ -10,32 +10,10 @@ use crate::{engine::Engine, store::History};
 
 pub(super) type Job = Box<dyn FnOnce(&mut Leader) + Send>;
 
-/// Whether this process leads a namespace.
-#[derive(Clone)]
-pub struct Leadership {
-    namespace: String,
-    handle: watch::Receiver<Option<Handle>>,
-}
-
 #[derive(Clone)]
 pub struct Handle {
     pub(super) jobs: mpsc::Sender<Job>,
     pub history: History,
-}
-
-impl Leadership {
-    pub(super) fn new(namespace: &str, handle: watch::Receiver<Option<Handle>>) -> Leadership {
-        Leadership { namespace: namespace.to_owned(), handle }
-    }
-
-    /// The leader of the namespace that a call is for, and the call's message.
-    pub fn admit<T>(&self, request: Request<T>) -> Result<(Handle, T), Status> {
-        let namespace = watchpot_proto::namespace(&request);
-        if namespace != self.namespace {
-            return Err(ErrorReason::NoSuchNamespace.status(format!("no namespace is named `{namespace}`")));
-        }
-        Ok((self.handle.borrow().clone().ok_or_else(not_leading)?, request.into_inner()))
-    }
 }
 
 impl Handle {

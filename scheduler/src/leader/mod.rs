@@ -4,6 +4,7 @@ mod answers;
 mod campaign;
 mod handle;
 mod links;
+mod namespaces;
 mod progress;
 mod sightings;
 mod subscribers;
@@ -18,8 +19,9 @@ use std::{
 use anyhow::Context;
 
 pub use answers::RequestId;
-pub use campaign::campaign;
-pub use handle::{Handle, Leadership, not_leading};
+pub use campaign::Candidate;
+pub use handle::{Handle, not_leading};
+pub use namespaces::Leadership;
 pub use progress::Subject;
 pub use subscribers::{SubscriptionId, Unsent};
 pub use subscription::Served;
@@ -29,6 +31,7 @@ use watchpot_model::Time;
 
 use self::{answers::Answers, handle::Job, links::Links, progress::Followers, subscribers::Subscribers};
 use crate::{
+    alerts::{Outbox, Post},
     engine::{Clock, Engine, Key, Record, Settings},
     store::{Entry, History, Journal, Recovered},
 };
@@ -44,6 +47,7 @@ pub struct Leader {
     pub links: Links,
     pub followers: Followers,
     pub subscribers: Subscribers,
+    pub outbox: Outbox,
     answers: Answers,
     /// What this turn will commit.
     entry: Entry,
@@ -55,13 +59,14 @@ pub struct Leader {
 }
 
 impl Leader {
-    fn new(recovered: Recovered, settings: Settings, epoch: i64) -> Leader {
+    fn new(namespace: String, recovered: Recovered, settings: Settings, post: Post, epoch: i64) -> Leader {
         let began = Instant::now();
         Leader {
             engine: Engine::recover(settings, clock(began), recovered.records),
             links: Links::new(epoch as u64, settings.runner_lease),
             followers: Followers::default(),
             subscribers: Subscribers::default(),
+            outbox: Outbox::new(namespace, post, recovered.letters),
             answers: Answers::new(recovered.answers),
             entry: Entry::default(),
             replies: Vec::new(),
@@ -96,10 +101,12 @@ impl Leader {
             let effects = self.engine.decide();
 
             // Commit.
+            self.outbox.add(&self.engine, &effects.alerts, &mut self.entry);
             self.commit(effects.records, &mut journal, lease).await?;
 
             // Act.
             self.links.send(&mut self.engine, effects.orders);
+            self.outbox.send();
             self.subscribers.report(&mut self.engine, effects.noticed);
             if !effects.recalls.is_empty() {
                 recalls.spawn(recall(journal.history(), effects.recalls));
@@ -116,6 +123,7 @@ impl Leader {
                 () = &mut stop => return Ok(()),
                 error = journal.broken() => return Err(error),
                 Some(recalled) = recalls.join_next() => jobs.push(recalled??),
+                Some(outcome) = self.outbox.tried() => self.outbox.settle(outcome, Time::now(), &mut self.entry),
                 _ = inbox.recv_many(&mut jobs, JOBS) => {}
                 () = tokio::time::sleep_until(wake.into()) => {}
             }

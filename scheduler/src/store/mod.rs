@@ -7,6 +7,7 @@ mod batch;
 mod fold;
 mod history;
 mod journal;
+mod namespaces;
 mod rows;
 mod table;
 #[cfg(test)]
@@ -18,7 +19,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Context;
 pub use journal::{History, Journal};
+pub use namespaces::Namespaces;
 pub use rows::{Answer, Entry};
+use serde::de::DeserializeOwned;
 use sqlx::{AssertSqlSafe, migrate};
 use watchpot_chassis::{Db, db::Migrations, lease::Lease, with_pool};
 
@@ -26,7 +29,7 @@ use self::{
     rows::{Decoder, RowKey},
     table::Table,
 };
-use crate::engine::Record;
+use crate::{alerts::Letter, engine::Record};
 
 pub static MIGRATIONS: Migrations =
     Migrations { postgres: migrate!("migrations/postgres"), sqlite: migrate!("migrations/sqlite") };
@@ -44,6 +47,7 @@ pub struct Recovered {
     pub records: Vec<Record>,
     /// By sequence number.
     pub answers: BTreeMap<i64, Answer>,
+    pub letters: BTreeMap<i64, Letter>,
 }
 
 impl Store {
@@ -62,9 +66,15 @@ impl Store {
                     .push(decoder.record(table, key, &value).with_context(|| format!("can't read {table} {key:?}"))?);
             }
         }
-        let answers = self.load(Table::Requests, "").await?.into_iter();
-        let answers = answers.map(|(key, value)| Ok((key[0], rows::decode(&value)?))).collect::<anyhow::Result<_>>()?;
-        Ok(Recovered { records, answers })
+        Ok(Recovered {
+            records,
+            answers: self.sequence(Table::Requests).await?,
+            letters: self.sequence(Table::Letters).await?,
+        })
+    }
+
+    async fn sequence<T: DeserializeOwned>(&self, table: Table) -> anyhow::Result<BTreeMap<i64, T>> {
+        self.load(table, "").await?.into_iter().map(|(key, value)| Ok((key[0], rows::decode(&value)?))).collect()
     }
 
     async fn load(&self, table: Table, selection: &str) -> sqlx::Result<Vec<(RowKey, Vec<u8>)>> {

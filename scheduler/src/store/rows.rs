@@ -11,7 +11,8 @@ use watchpot_model::{Calendar, Graph, Rounding, Schedule, Time};
 use watchpot_proto::v1;
 
 use super::table::Table;
-use crate::engine::{AttemptId, Key, Record, RepairId, ScenarioId, TaskId, Timeline, TrackId, Version};
+use crate::alerts::Letter;
+use crate::engine::{AttemptId, IncidentId, Key, Record, RepairId, ScenarioId, TaskId, Timeline, TrackId, Version};
 
 /// The values of a table's key columns, padded with zeros.
 pub type RowKey = [i64; 4];
@@ -98,6 +99,9 @@ impl Entry {
             Record::Attempt(key, attempt) => {
                 self.put(Table::Attempts, attempt_key(AttemptId { key: *key, number: attempt.number }), Some(attempt));
             }
+            Record::Cordons(cordons) => self.put(Table::Cordons, [1, 0, 0, 0], Some(cordons)),
+            Record::Canary(canary) => self.put(Table::Canaries, [1, 0, 0, 0], Some(canary)),
+            Record::Incident(id, incident) => self.put(Table::Incidents, [id.0 as i64, 0, 0, 0], incident.as_ref()),
             Record::Expiry(id) => self.put(Table::Attempts, attempt_key(*id), None::<()>),
             Record::Applied(number, applied) => {
                 self.put(Table::Applies, [*number as i64, 0, 0, 0], applied.as_ref());
@@ -113,6 +117,10 @@ impl Entry {
 
     pub fn answer(&mut self, sequence: i64, answer: Option<&Answer>) {
         self.put(Table::Requests, [sequence, 0, 0, 0], answer);
+    }
+
+    pub fn letter(&mut self, sequence: i64, letter: Option<&Letter>) {
+        self.put(Table::Letters, [sequence, 0, 0, 0], letter);
     }
 
     /// `None` if nothing changed.
@@ -146,7 +154,7 @@ pub fn read_entry(entry: &[u8]) -> anyhow::Result<impl Iterator<Item = anyhow::R
 
 /// Encoded messages concatenate, so the tasks are copied a thousand at a time and never all at once.
 fn encode_definitions(graph: &Graph) -> Vec<u8> {
-    let mut bytes = v1::Definitions { tasks: Vec::new(), pools: graph.definitions().pools.clone() }.encode_to_vec();
+    let mut bytes = v1::Definitions::without_tasks(graph.definitions()).encode_to_vec();
     for tasks in graph.definitions().tasks.chunks(1000) {
         let part = v1::Definitions { tasks: tasks.iter().cloned().map(Into::into).collect(), ..Default::default() };
         part.encode(&mut bytes).expect("a vector grows");
@@ -180,7 +188,10 @@ impl Decoder {
             Table::Standings => Record::Standing(instance(key).track, Some(decode(value)?)),
             Table::Repairs => Record::Repair(RepairId(key[0] as u32), Some(decode(value)?)),
             Table::Targets => Record::RepairTargets(RepairId(key[0] as u32), Some(decode(value)?)),
-            Table::Attempts | Table::Requests => bail!("the engine does not load {table}"),
+            Table::Cordons => Record::Cordons(decode(value)?),
+            Table::Canaries => Record::Canary(decode(value)?),
+            Table::Incidents => Record::Incident(IncidentId(key[0] as u64), Some(decode(value)?)),
+            Table::Attempts | Table::Requests | Table::Letters => bail!("the engine does not load {table}"),
         })
     }
 

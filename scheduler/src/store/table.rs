@@ -19,8 +19,12 @@ pub enum Table {
     Repairs = 9,
     Targets = 10,
     Applies = 11,
+    Cordons = 12,
+    Canaries = 13,
+    Incidents = 14,
     Attempts = 100,
     Requests = 101,
+    Letters = 102,
 }
 
 const KEYS: &[(Table, &[&str])] = &[
@@ -36,8 +40,12 @@ const KEYS: &[(Table, &[&str])] = &[
     (Table::Repairs, &["repair"]),
     (Table::Targets, &["repair"]),
     (Table::Applies, &["version"]),
+    (Table::Cordons, &["one"]),
+    (Table::Canaries, &["one"]),
+    (Table::Incidents, &["incident"]),
     (Table::Attempts, &["task", "scenario", "start", "number"]),
     (Table::Requests, &["sequence"]),
+    (Table::Letters, &["sequence"]),
 ];
 
 impl Table {

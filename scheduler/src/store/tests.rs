@@ -147,8 +147,12 @@ async fn an_engine_comes_back_with_its_definitions_ranges_and_running_attempts()
         let (store, recovered) = take_over(&db).await;
         let (mut journal, mut engine) = (Journal::open(store), Engine::recover(SETTINGS, CLOCK, recovered.records));
         for zone in ["UTC", "Asia/Tokyo"] {
-            let graph =
-                Graph::new(Definitions { tasks: vec![daily(zone)], pools: [("spare".to_owned(), 1)].into() }).unwrap();
+            let graph = Graph::new(Definitions {
+                tasks: vec![daily(zone)],
+                pools: [("spare".to_owned(), 1)].into(),
+                ..Definitions::default()
+            })
+            .unwrap();
             engine.apply(engine.plan(Arc::new(graph), false));
         }
         let runner = engine.connect();

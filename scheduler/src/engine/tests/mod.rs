@@ -1,7 +1,9 @@
 //! The engine under a simulated clock. Tests named `t5_…` or `q1_…` are hard cases that other schedulers have shipped.
 
+mod alerts;
 mod applying;
 mod attempts;
+mod canary;
 mod changes;
 mod naive;
 mod placement;
@@ -14,6 +16,7 @@ mod schedules;
 mod simulation;
 mod tiers;
 mod why;
+mod zombies;
 
 use std::time::Duration;
 

@@ -24,6 +24,9 @@ pub struct Simulation {
     pub checks_each_turn: bool,
     /// Subscribed instances that the engine has said to look at.
     pub noticed: Vec<Key>,
+    pub alerts: Vec<crate::alerts::Letter>,
+    /// The runners that have been told to exit.
+    pub drained: Vec<usize>,
     store: BTreeMap<(u8, Key), Record>,
     pub past: BTreeMap<AttemptId, Attempt>,
 }
@@ -58,6 +61,8 @@ impl Simulation {
             settings,
             checks_each_turn: true,
             noticed: Vec::new(),
+            alerts: Vec::new(),
+            drained: Vec::new(),
             store: BTreeMap::new(),
             past: BTreeMap::new(),
         }
@@ -73,11 +78,18 @@ impl Simulation {
 
     pub fn plan(&self, tasks: impl Into<Vec<Task>>, pools: &[(&str, u32)], adopt: bool) -> Plan {
         let pools = pools.iter().map(|&(name, size)| (name.to_owned(), size)).collect();
-        self.engine.plan(Arc::new(Graph::new(Definitions { tasks: tasks.into(), pools }).unwrap()), adopt)
+        self.engine.plan(
+            Arc::new(Graph::new(Definitions { tasks: tasks.into(), pools, ..Definitions::default() }).unwrap()),
+            adopt,
+        )
     }
 
     pub fn apply(&mut self, tasks: impl Into<Vec<Task>>) {
         self.carry_out(self.plan(tasks, &[], false));
+    }
+
+    pub fn define(&mut self, definitions: Definitions) {
+        self.carry_out(self.engine.plan(Arc::new(Graph::new(definitions).unwrap()), true));
     }
 
     pub fn carry_out(&mut self, plan: Plan) {
@@ -285,8 +297,11 @@ impl Simulation {
     }
 
     pub fn turn(&mut self) {
-        let Effects { records, orders, recalls, noticed } = self.engine.decide();
+        let Effects { records, orders, recalls, noticed, alerts } = self.engine.decide();
         self.noticed.extend(noticed);
+        self.alerts.extend(
+            alerts.iter().flat_map(|alert| crate::alerts::letters(&self.engine, "default", "http://watchpot", alert)),
+        );
         for mut record in records {
             if let Record::Instance(_, Some((_, instance))) = &mut record {
                 // As the store does, this forgets the fields that are derived.
@@ -308,6 +323,9 @@ impl Simulation {
                 Record::Repair(id, repair) => ((9, numbered(id.0.into())), repair.is_some()),
                 Record::RepairTargets(id, targets) => ((10, numbered(id.0.into())), targets.is_some()),
                 Record::Applied(number, applied) => ((11, numbered(*number as i64)), applied.is_some()),
+                Record::Cordons(_) => ((12, Key::FIRST), true),
+                Record::Canary(_) => ((13, Key::FIRST), true),
+                Record::Incident(id, incident) => ((14, numbered(id.0 as i64)), incident.is_some()),
                 Record::Expiry(id) => {
                     self.past.remove(id);
                     continue;
@@ -331,7 +349,8 @@ impl Simulation {
                 }
                 Order::Stop(id) => self.stop_orders.push(id),
                 Order::Close => self.runners[runner].connection = None,
-                Order::Acknowledge(_) | Order::Renew(_) | Order::Drained => {}
+                Order::Drained => self.drained.push(runner),
+                Order::Acknowledge(_) | Order::Renew(_) => {}
             }
         }
         if self.checks_each_turn {
@@ -412,7 +431,7 @@ impl Simulation {
         assert_eq!(engine.queue.ready.tracks(), ready.into_iter().collect());
         assert_eq!(engine.waiters, waiters.into_iter().collect());
         for pool in engine.graph().definitions().pools.keys() {
-            let held = engine.fleet.runners().flat_map(|runner| runner.attempts.values());
+            let held = engine.runners().flat_map(|runner| runner.attempts.values());
             assert_eq!(engine.fleet.in_pool(pool) as usize, held.filter(|held| held.as_deref() == Some(pool)).count());
         }
     }

@@ -1,0 +1,92 @@
+//! Large graphs below one source.
+
+use std::time::Duration;
+
+use clap::ValueEnum;
+use watchpot_proto::v1::{self, task::Action};
+
+pub const SOURCE: &str = "source";
+pub const HANDLER: &str = "work";
+const DEPTH: usize = 10;
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Shape {
+    /// Every task is a child of the source
+    Fan,
+    /// Chains of ten
+    Chains,
+    /// Ten layers, where each task needs three random ones of the layer above
+    Tangle,
+    /// Likewise in layers of 100, so that each leaf needs nearly all the rest
+    Deep,
+    /// One chain
+    Line,
+}
+
+impl Shape {
+    pub fn width(self, size: usize) -> usize {
+        match self {
+            Shape::Deep => 100.min(size / DEPTH),
+            Shape::Line => 1,
+            _ => size / DEPTH,
+        }
+    }
+
+    pub fn definitions(self, size: usize) -> v1::Definitions {
+        let source = v1::Task { name: SOURCE.into(), action: Some(Action::Source(true)), ..Default::default() };
+        v1::Definitions {
+            tasks: (0..size).map(|index| self.task(index, size)).chain([source]).collect(),
+            ..Default::default()
+        }
+    }
+
+    /// None for a child of the source.
+    fn parents(self, index: usize, size: usize) -> Vec<usize> {
+        let (width, mut random) = (self.width(size), fastrand::Rng::with_seed(index as u64));
+        match self {
+            _ if index < width => Vec::new(),
+            Shape::Fan => Vec::new(),
+            Shape::Chains | Shape::Line => vec![index - width],
+            Shape::Tangle | Shape::Deep => {
+                (0..3).map(|_| (index / width - 1) * width + random.usize(..width)).collect()
+            }
+        }
+    }
+
+    /// Whether `task` is `leaf` or an ancestor of it.
+    pub fn feeds(self, task: &str, leaf: usize, size: usize) -> bool {
+        let (mut seen, mut stack) = (vec![false; size], vec![leaf]);
+        while let Some(index) = stack.pop() {
+            stack.extend(
+                (!std::mem::replace(&mut seen[index], true)).then(|| self.parents(index, size)).into_iter().flatten(),
+            );
+        }
+        task[1..].parse().is_ok_and(|index: usize| seen[index])
+    }
+
+    fn task(self, index: usize, size: usize) -> v1::Task {
+        let mut parents: Vec<String> = self.parents(index, size).into_iter().map(task_name).collect();
+        parents.extend(parents.is_empty().then(|| SOURCE.to_owned()));
+        v1::Task {
+            name: task_name(index),
+            action: Some(Action::Handler(HANDLER.to_owned())),
+            after: parents.into_iter().map(|task| v1::Parent { task, ..Default::default() }).collect(),
+            params: [("p".to_owned(), String::new())].into(),
+            scenarios: true,
+            ..Default::default()
+        }
+    }
+}
+
+pub fn task_name(index: usize) -> String {
+    format!("t{index}")
+}
+
+pub fn select(task: &str, scenario: &str) -> Option<v1::Selection> {
+    Some(v1::Selection { tasks: vec![task.to_owned()], scenario: scenario.to_owned(), ..Default::default() })
+}
+
+pub fn quantile(times: &mut [Duration], share: f64) -> Duration {
+    times.sort();
+    times[((times.len() as f64 * share) as usize).min(times.len() - 1)]
+}

@@ -1,0 +1,114 @@
+//! The audit log. A call is recorded before it is passed on, so none that took effect can be missing.
+
+mod store;
+mod summary;
+
+use std::time::Duration;
+
+pub use store::Record;
+pub use summary::summarize;
+use tokio::sync::{mpsc, oneshot};
+use tonic::{Request, Response, Status};
+use watchpot_chassis::{Db, Shutdown, db::unavailable};
+use watchpot_proto::{
+    namespace, reason, take_batch_by, time,
+    v1::{self, ErrorReason, audit_service_server::AuditService},
+};
+
+use self::store::Store;
+
+/// Records that share one commit.
+const BATCH: usize = 500;
+/// How long an outcome waits for another call's commit to share.
+const GATHERING: Duration = Duration::from_millis(200);
+const PAGE_SIZES: (u32, u32) = (100, 1000);
+
+/// With whoever waits for it, and for all before it, to be stored.
+type Write = (Option<Record>, Option<oneshot::Sender<bool>>);
+
+#[derive(Clone)]
+pub struct Audit {
+    store: Store,
+    writes: mpsc::Sender<Write>,
+}
+
+impl Audit {
+    pub fn start(db: Db, shutdown: &Shutdown) -> Audit {
+        let (store, (writes, queue)) = (Store::new(db), mpsc::channel(4 * BATCH));
+        shutdown.spawn(keep_writing(store.clone(), queue, shutdown.clone()));
+        shutdown.spawn_until_requested(store.clone().keep_pruning());
+        Audit { store, writes }
+    }
+
+    pub fn record(&self, namespace: String, entry: v1::AuditEntry, is_refused: bool) -> Record {
+        self.store.record(namespace, entry, is_refused)
+    }
+
+    /// Returns once `record`, and all that came before, is stored.
+    pub async fn write(&self, record: Option<Record>) -> Result<(), Status> {
+        let (stored, is_stored) = oneshot::channel();
+        _ = self.writes.send((record, Some(stored))).await;
+        let failure = || ErrorReason::Unavailable.status("the audit log is unavailable");
+        (is_stored.await == Ok(true)).then_some(()).ok_or_else(failure)
+    }
+
+    /// Adds how the call has ended, without waiting for the database.
+    pub async fn conclude(&self, mut record: Record, error: Option<&Status>) {
+        let name = |error: &Status| {
+            reason(error).map_or_else(|| format!("{:?}", error.code()), |reason| reason.name().to_owned())
+        };
+        record.entry.outcome = error.map_or("OK".to_owned(), name);
+        record.entry.error = error.map(Status::message).unwrap_or_default().to_owned();
+        _ = self.writes.send((Some(record), None)).await;
+    }
+}
+
+async fn keep_writing(store: Store, mut queue: mpsc::Receiver<Write>, shutdown: Shutdown) {
+    let (mut batch, mut is_closed): (Vec<Write>, _) = (Vec::new(), false);
+    while !(is_closed && queue.is_empty()) {
+        let gather = async {
+            queue.recv_many(&mut batch, BATCH).await;
+            let until = tokio::time::Instant::now() + GATHERING;
+            while batch.len() < BATCH
+                && batch.iter().all(|(_, waiter)| waiter.is_none())
+                && let Ok(1..) = tokio::time::timeout_at(until, queue.recv_many(&mut batch, BATCH)).await
+            {}
+        };
+        tokio::select! {
+            () = gather => {}
+            () = shutdown.requested(), if !is_closed => is_closed = true,
+        }
+        let (records, waiters): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
+        let is_stored = store.put(records.into_iter().flatten().collect()).await.map_err(unavailable).is_ok();
+        waiters.into_iter().flatten().for_each(|waiter| _ = waiter.send(is_stored));
+    }
+}
+
+#[tonic::async_trait]
+impl AuditService for Audit {
+    async fn list_audit_entries(
+        &self,
+        request: Request<v1::ListAuditEntriesRequest>,
+    ) -> Result<Response<v1::ListAuditEntriesResponse>, Status> {
+        let v1::ListAuditEntriesRequest { since, page_size, page_token } = request.get_ref();
+        let size = if *page_size == 0 { PAGE_SIZES.0 } else { PAGE_SIZES.1.min(*page_size) };
+        let first = match page_token.split_once('/') {
+            None if page_token.is_empty() => Some((i64::MAX, 0)),
+            parts => parts.and_then(|(time, gateway)| time.parse().ok().zip(gateway.parse().ok())),
+        };
+        let first = first.ok_or_else(|| ErrorReason::BadRequest.status("the page token is malformed"))?;
+        self.write(None).await?;
+        let records = self.store.list(namespace(&request), since.map(time), first, size + 1).await;
+        let mut records = records.map_err(unavailable)?.into_iter();
+        let page = take_batch_by(&mut records.by_ref().take(size as usize), |record| {
+            prost::Message::encoded_len(&record.entry)
+        });
+        Ok(Response::new(v1::ListAuditEntriesResponse {
+            entries: page.into_iter().map(|record| record.entry).collect(),
+            next_page_token: records
+                .next()
+                .map(|Record { id: (time, gateway), .. }| format!("{time}/{gateway}"))
+                .unwrap_or_default(),
+        }))
+    }
+}

@@ -1,0 +1,152 @@
+//! Tokens, which are stored as hashes.
+
+mod service;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use http::{HeaderMap, header::AUTHORIZATION};
+pub use service::Service;
+use sha2::{Digest, Sha256};
+use tokio::sync::Notify;
+use tonic::Status;
+use watchpot_chassis::{Db, db::unavailable, random_id, with_pool};
+use watchpot_model::Time;
+use watchpot_proto::v1::{ErrorReason, Role};
+
+/// How long a token is trusted before the database is asked again.
+const REMEMBERED: Duration = Duration::from_secs(5);
+const ID_BYTES: usize = 6;
+
+type Hash = [u8; 32];
+type Row = (Vec<u8>, String, String, Option<String>, i64);
+
+/// What is known of a valid token.
+#[derive(Clone, Debug)]
+pub struct Grant {
+    hash: Hash,
+    pub name: String,
+    pub role: Role,
+    /// `None` for all.
+    pub namespace: Option<String>,
+    pub created: Time,
+}
+
+#[derive(Clone)]
+pub struct Tokens {
+    db: Db,
+    /// Only valid tokens enter, so guesses can't grow it.
+    recent: Arc<Mutex<HashMap<Hash, (Grant, Instant)>>>,
+    revocation: Arc<Notify>,
+}
+
+impl Grant {
+    pub fn id(&self) -> String {
+        id(&self.hash)
+    }
+
+    fn read((hash, name, role, namespace, created): Row) -> Option<Grant> {
+        Some(Grant {
+            hash: hash.try_into().ok()?,
+            name,
+            role: Role::from_str_name(&role)?,
+            namespace,
+            created: Time(created),
+        })
+    }
+}
+
+impl Tokens {
+    pub fn new(db: Db) -> Tokens {
+        Tokens { db, recent: Arc::default(), revocation: Arc::default() }
+    }
+
+    /// Returns the token and its id.
+    pub async fn create(
+        &self,
+        name: Option<&str>,
+        role: Role,
+        namespace: Option<&str>,
+    ) -> sqlx::Result<(String, String)> {
+        let token = format!("wp_{}", random_id());
+        let (hash, insert) =
+            (hash(&token), "INSERT INTO tokens (hash, name, role, namespace, created) VALUES ($1, $2, $3, $4, $5)");
+        with_pool!(&self.db, pool => {
+            let query = sqlx::query(insert).bind(&hash[..]).bind(name.map_or_else(|| id(&hash), str::to_owned));
+            query.bind(role.as_str_name()).bind(namespace).bind(Time::now().0).execute(pool).await?;
+        });
+        Ok((token, id(&hash)))
+    }
+
+    pub async fn find(&self, token: &str) -> sqlx::Result<Option<Grant>> {
+        self.find_hash(hash(token)).await
+    }
+
+    pub async fn authenticate(&self, headers: &HeaderMap) -> Result<Grant, Status> {
+        let credentials = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let Some((_, token)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
+            return Err(ErrorReason::BadToken.status("send a token, as `authorization: Bearer TOKEN`"));
+        };
+        self.find(token.trim())
+            .await
+            .map_err(unavailable)?
+            .ok_or_else(|| ErrorReason::BadToken.status("the token is not valid"))
+    }
+
+    /// Resolves once a token has been revoked, through any gateway. A database that is down ends no call.
+    pub fn revoked(&self, grant: &Grant) -> impl Future<Output = Status> + use<> {
+        let (tokens, hash) = (self.clone(), grant.hash);
+        async move {
+            loop {
+                _ = tokio::time::timeout(REMEMBERED, tokens.revocation.notified()).await;
+                // In a task of its own: were the call to stop polling this, it would hold a connection to the database.
+                let own = tokens.clone();
+                if let Ok(Ok(None)) = tokio::spawn(async move { own.find_hash(hash).await }).await {
+                    return ErrorReason::BadToken.status("the token has been revoked");
+                }
+            }
+        }
+    }
+
+    /// Those of a namespace and, with `and_global`, those for all. Oldest first.
+    async fn list(&self, namespace: &str, and_global: bool) -> sqlx::Result<Vec<Grant>> {
+        let select = "SELECT hash, name, role, namespace, created FROM tokens
+            WHERE namespace = $1 OR (namespace IS NULL AND $2) ORDER BY created, hash";
+        let rows: Vec<Row> = with_pool!(&self.db, pool => sqlx::query_as(select).bind(namespace).bind(and_global).fetch_all(pool).await?);
+        Ok(rows.into_iter().filter_map(Grant::read).collect())
+    }
+
+    async fn revoke(&self, grant: &Grant) -> sqlx::Result<()> {
+        with_pool!(&self.db, pool => sqlx::query("DELETE FROM tokens WHERE hash = $1").bind(&grant.hash[..]).execute(pool).await.map(drop)?);
+        self.recent.lock().unwrap().remove(&grant.hash);
+        self.revocation.notify_waiters();
+        Ok(())
+    }
+
+    async fn find_hash(&self, hash: Hash) -> sqlx::Result<Option<Grant>> {
+        if let Some((grant, _)) = self.recent.lock().unwrap().get(&hash).filter(|(_, read)| read.elapsed() < REMEMBERED)
+        {
+            return Ok(Some(grant.clone()));
+        }
+        let select = "SELECT hash, name, role, namespace, created FROM tokens WHERE hash = $1";
+        let row: Option<Row> =
+            with_pool!(&self.db, pool => sqlx::query_as(select).bind(&hash[..]).fetch_optional(pool).await?);
+        let (grant, mut recent) = (row.and_then(Grant::read), self.recent.lock().unwrap());
+        _ = match grant.clone() {
+            Some(grant) => recent.insert(hash, (grant, Instant::now())),
+            None => recent.remove(&hash),
+        };
+        Ok(grant)
+    }
+}
+
+fn hash(token: &str) -> Hash {
+    Sha256::digest(token).into()
+}
+
+fn id(hash: &Hash) -> String {
+    hex::encode(&hash[..ID_BYTES])
+}

@@ -1,0 +1,138 @@
+//! What the definitions ask Watchpot to do by itself: send alerts, and deal with zombies.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Place, limits,
+    validate::{Checked, check_word, require},
+};
+
+/// Runs or periods in a row that make a zombie.
+pub const ZOMBIE_AFTER: u32 = 5;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct AlertRule {
+    /// None means all.
+    pub when: Vec<Trouble>,
+    pub tasks: Vec<String>,
+    pub webhook_secret: Option<String>,
+    pub signing_secret: Option<String>,
+    pub email: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Trouble {
+    Failed,
+    Late,
+    NoRunner,
+    CanaryHalted,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Destination {
+    /// The names of the secrets that hold its URL and its key.
+    Webhook {
+        url: String,
+        key: Option<String>,
+    },
+    Email(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ZombiePolicy {
+    pub when: Vec<ZombieKind>,
+    pub tasks: Vec<String>,
+    pub after: Option<u32>,
+    pub action: Option<ZombieAction>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ZombieKind {
+    Empty,
+    Failing,
+    Stuck,
+    Orphan,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ZombieAction {
+    Pause,
+    Succeed,
+}
+
+impl Trouble {
+    pub const NAMES: [(&str, Trouble); 4] = [
+        ("failed", Trouble::Failed),
+        ("late", Trouble::Late),
+        ("no_runner", Trouble::NoRunner),
+        ("canary_halted", Trouble::CanaryHalted),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Trouble::NAMES[self as usize].0
+    }
+}
+
+impl ZombieKind {
+    pub const NAMES: [(&str, ZombieKind); 4] = [
+        ("empty", ZombieKind::Empty),
+        ("failing", ZombieKind::Failing),
+        ("stuck", ZombieKind::Stuck),
+        ("orphan", ZombieKind::Orphan),
+    ];
+}
+
+impl ZombieAction {
+    pub const NAMES: [(&str, ZombieAction); 2] = [("pause", ZombieAction::Pause), ("succeed", ZombieAction::Succeed)];
+}
+
+impl std::fmt::Display for Destination {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let (Destination::Webhook { url: name, .. } | Destination::Email(name)) = self;
+        f.write_str(name)
+    }
+}
+
+impl AlertRule {
+    pub fn covers(&self, trouble: Trouble) -> bool {
+        self.when.is_empty() || self.when.contains(&trouble)
+    }
+
+    pub fn destinations(&self) -> impl Iterator<Item = Destination> {
+        let webhook =
+            self.webhook_secret.clone().map(|url| Destination::Webhook { url, key: self.signing_secret.clone() });
+        webhook.into_iter().chain(self.email.iter().cloned().map(Destination::Email))
+    }
+
+    pub(crate) fn check(&self) -> Checked {
+        require(self.destinations().next().is_some(), Place::Name, "an alert needs `webhook_secret` or `email`")?;
+        for (key, name) in [("webhook_secret", &self.webhook_secret), ("signing_secret", &self.signing_secret)] {
+            // A URL or a key that was pasted here must not be repeated in a message.
+            let message = format!("`{key}` is the name of a secret, in letters, digits and `_`, and not its value");
+            require(
+                name.as_deref().is_none_or(|name| check_word(name, Place::Name).is_ok()),
+                Place::Key(key),
+                &message,
+            )?;
+        }
+        let is_signed_in_vain = self.signing_secret.is_some() && self.webhook_secret.is_none();
+        require(!is_signed_in_vain, Place::Key("signing_secret"), "`signing_secret` needs a `webhook_secret`")?;
+        let options = email_address::Options::default().without_display_text();
+        self.email.iter().enumerate().try_for_each(|(index, address)| {
+            let is_valid = email_address::EmailAddress::parse_with_options(address, options).is_ok();
+            require(is_valid, Place::Item("email", index), &format!("`{address}` is not an e-mail address"))
+        })
+    }
+}
+
+impl ZombiePolicy {
+    pub(crate) fn check(&self) -> Checked {
+        require(!self.when.is_empty(), Place::Name, "a policy needs `when`: empty, failing, stuck or orphan")?;
+        require(self.action.is_some(), Place::Name, "a policy needs an `action`: pause or succeed")?;
+        let is_in_range = self.after.is_none_or(|after| (1..=limits::REACH).contains(&after));
+        require(is_in_range, Place::Key("after"), &format!("`after` goes from 1 to {}", limits::REACH))?;
+        let has_unfinished = self.when.iter().all(|kind| matches!(kind, ZombieKind::Failing | ZombieKind::Stuck));
+        let message = "only a task that is failing or stuck has instances to mark as succeeded";
+        require(has_unfinished || self.action != Some(ZombieAction::Succeed), Place::Key("action"), message)
+    }
+}

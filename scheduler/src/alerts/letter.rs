@@ -1,0 +1,135 @@
+//! What an alert says.
+
+use serde::{Deserialize, Serialize};
+use watchpot_model::{Destination, Time, Trouble, format_duration};
+
+use crate::{
+    api::why::why,
+    engine::{Alert, Engine, News},
+};
+
+/// A task's error or description can be long, and chat services refuse long messages.
+const SUMMARY_BYTES: usize = 2000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Letter {
+    pub to: Destination,
+    pub written: Time,
+    pub notice: Notice,
+}
+
+/// The fields of a webhook's body, beside `text` and `sent`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Notice {
+    pub namespace: String,
+    /// The same when it clears.
+    pub alert: u64,
+    pub status: Status,
+    pub trouble: Option<String>,
+    pub task: Option<String>,
+    pub period: Option<String>,
+    pub owner: Option<String>,
+    pub blocked: usize,
+    pub title: String,
+    pub summary: String,
+    pub fix: Option<String>,
+    pub link: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Firing,
+    Cleared,
+    #[default]
+    Test,
+}
+
+/// Call this in the turn that raised the alert. `url` is where people reach Watchpot.
+pub fn letters(engine: &Engine, namespace: &str, url: &str, Alert { id, to, news }: &Alert) -> Vec<Letter> {
+    let mut notice = match news {
+        &News::Raised { trouble, key, blocked } => {
+            let (task, why) = (engine.task(key.track), why(engine, namespace, key));
+            let root =
+                why.root.and_then(|root| engine.graph().position(&root.task)).map(|root| engine.graph().task(root));
+            Notice {
+                owner: task.owner.clone().or_else(|| root?.owner.clone()),
+                blocked,
+                summary: why.explanation[..why.explanation.floor_char_boundary(SUMMARY_BYTES)].to_owned(),
+                fix: Some(why.fix).filter(|fix| !fix.is_empty()),
+                ..Notice::of(Status::Firing, trouble, &task.name, engine.period_name(key))
+            }
+        }
+        News::Cleared(incident) => Notice {
+            owner: incident.owner.clone(),
+            summary: format!("It lasted {}.", format_duration(engine.now().since(incident.began))),
+            ..Notice::of(Status::Cleared, incident.trouble, &incident.task, incident.period.clone())
+        },
+        News::CanaryHalted => Notice {
+            status: Status::Firing,
+            trouble: Some(Trouble::CanaryHalted.name().to_owned()),
+            title: "The canary has halted".to_owned(),
+            summary: format!("Its runners are cordoned: {}.", engine.canary().map_or("", |canary| &canary.verdict)),
+            ..Notice::default()
+        },
+    };
+    (notice.namespace, notice.alert, notice.link) =
+        (namespace.to_owned(), id.0, link(url, namespace, notice.task.as_deref()));
+    to.iter().map(|to| Letter { to: to.clone(), written: engine.now(), notice: notice.clone() }).collect()
+}
+
+pub fn test_letter(namespace: &str, url: &str, to: Destination) -> Letter {
+    let (title, summary) = ("A test".to_owned(), "Alerts reach you here.".to_owned());
+    let notice = Notice {
+        namespace: namespace.to_owned(),
+        title,
+        summary,
+        link: link(url, namespace, None),
+        ..Notice::default()
+    };
+    Letter { to, written: Time::now(), notice }
+}
+
+/// Names need no escaping in a URL but for letters outside ASCII, which browsers accept.
+fn link(url: &str, namespace: &str, task: Option<&str>) -> String {
+    let page = task.map(|task| format!("tasks/{task}")).unwrap_or_default();
+    let query =
+        if namespace == watchpot_proto::DEFAULT_NAMESPACE { String::new() } else { format!("?namespace={namespace}") };
+    format!("{}/{page}{query}", url.trim_end_matches('/'))
+}
+
+impl Notice {
+    fn of(status: Status, trouble: Trouble, task: &str, period: Option<String>) -> Notice {
+        let instance = period.as_ref().map_or(task.to_owned(), |period| format!("{task} {period}"));
+        let what = match trouble {
+            Trouble::Failed => "failed",
+            Trouble::Late => "is late",
+            Trouble::NoRunner | Trouble::CanaryHalted => "has no runner",
+        };
+        let title = format!("{}{instance} {what}", if status == Status::Cleared { "Cleared: " } else { "" });
+        Notice {
+            status,
+            trouble: Some(trouble.name().to_owned()),
+            task: Some(task.to_owned()),
+            period,
+            title,
+            ..Notice::default()
+        }
+    }
+
+    pub fn subject(&self) -> String {
+        format!("[Watchpot {}] {}", self.namespace, self.title)
+    }
+
+    pub fn body(&self) -> String {
+        let lines = [
+            Some(self.summary.clone()),
+            self.owner.as_ref().map(|owner| format!("Owner: {owner}")),
+            (self.status == Status::Firing && self.task.is_some())
+                .then(|| format!("Instances blocked: {}", self.blocked)),
+            self.fix.as_ref().map(|fix| format!("To move it on: {fix}")),
+            Some(self.link.clone()),
+        ];
+        lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
+    }
+}
