@@ -8,7 +8,7 @@ use clap::Args;
 use futures::future::try_join_all;
 use tokio::sync::mpsc::UnboundedReceiver;
 use watchpot_chassis::Peer;
-use watchpot_integration_tests::{Cluster, Sandbox, empty_redis, psql};
+use watchpot_integration_tests::{Cluster, Sandbox, empty_redis};
 use watchpot_proto::v1::{
     self, change_service_client::ChangeServiceClient, definition_service_client::DefinitionServiceClient, edit::Kind,
     priority_service_client::PriorityServiceClient, scenario_service_client::ScenarioServiceClient,
@@ -17,7 +17,7 @@ use watchpot_proto::v1::{
 
 use crate::{
     name,
-    shape::{HANDLER, SOURCE, Shape, quantile, select, task_name},
+    shape::{HANDLER, SOURCE, Shape, await_fold, quantile, select, task_name},
     worker::Worker,
 };
 
@@ -110,10 +110,7 @@ impl Bench {
             }
         }
         helper.leave(assignments).await;
-        // Folding those results would take a core for a while.
-        while psql(&self.cluster.database, "SELECT count(*) FROM watchpot_scheduler.journal").trim() != "0" {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
+        await_fold(&self.cluster).await;
         Ok(())
     }
 

@@ -1,7 +1,10 @@
 //! What the person on call feels: `why` on a large graph, and the start of a long backfill. Each service is a process
 //! of its own, on Postgres.
 
-use std::{fs, time::Instant};
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, ensure};
 use clap::Args;
@@ -13,7 +16,7 @@ use watchpot_proto::v1::{
 
 use crate::{
     name,
-    shape::{HANDLER, Shape, quantile, select, task_name},
+    shape::{HANDLER, Shape, await_fold, quantile, select, task_name},
     worker::Worker,
 };
 
@@ -49,11 +52,12 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 /// Of random leaves, with every task due and the only slot taken.
 async fn time_why(shape: Shape, size: usize) -> anyhow::Result<[f64; 2]> {
     let sandbox = Sandbox::new("");
-    let (_cluster, mut instances) = (sandbox.cluster(""), InstanceServiceClient::new(sandbox.server()));
+    let (cluster, mut instances) = (sandbox.cluster(""), InstanceServiceClient::new(sandbox.server()));
     apply(&sandbox, shape.definitions(size)).await?;
     let (_worker, mut assignments) = Worker::connect("worker", sandbox.server(), HANDLER, 1).await?;
     instances.run(v1::RunRequest { selection: select("*", ""), ..Default::default() }).await?;
     assignments.recv().await.context("nothing runs")?;
+    await_fold(&cluster).await;
 
     let (mut times, mut random) = (Vec::new(), fastrand::Rng::with_seed(1));
     for _ in 0..QUESTIONS {
@@ -92,8 +96,7 @@ async fn time_backfill(years: u32) -> anyhow::Result<()> {
     let (mut first, mut left, mut batch) = (None, total, Vec::new());
     while left > 0 {
         // An hour may have its slot meanwhile, and the preview of a very long one is an estimate.
-        let Ok(count) =
-            tokio::time::timeout(std::time::Duration::from_secs(1), assignments.recv_many(&mut batch, 256)).await
+        let Ok(count) = tokio::time::timeout(Duration::from_secs(1), assignments.recv_many(&mut batch, 256)).await
         else {
             break;
         };

@@ -1,8 +1,9 @@
-//! Large graphs below one source.
+//! Large graphs below one source, and what timing calls on them takes.
 
 use std::time::Duration;
 
 use clap::ValueEnum;
+use watchpot_integration_tests::{Cluster, psql};
 use watchpot_proto::v1::{self, task::Action};
 
 pub const SOURCE: &str = "source";
@@ -84,6 +85,13 @@ pub fn task_name(index: usize) -> String {
 
 pub fn select(task: &str, scenario: &str) -> Option<v1::Selection> {
     Some(v1::Selection { tasks: vec![task.to_owned()], scenario: scenario.to_owned(), ..Default::default() })
+}
+
+/// Folding a large change takes a core for a while.
+pub async fn await_fold(cluster: &Cluster) {
+    while psql(&cluster.database, "SELECT count(*) FROM watchpot_scheduler.journal").trim() != "0" {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
 }
 
 pub fn quantile(times: &mut [Duration], share: f64) -> Duration {

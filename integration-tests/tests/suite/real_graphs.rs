@@ -6,8 +6,10 @@ use std::{
 };
 
 use serde_json::{Map, Value, json};
-use watchpot_integration_tests::Sandbox;
+use watchpot_integration_tests::{Inbox, Sandbox};
 use watchpot_model::{Calendar, Period, Reach, Schedule};
+
+use crate::alerts::up_with;
 
 const GRAPHS: [&str; 5] = ["mozilla", "tuva", "montage", "1000genome", "nfcore-rnaseq"];
 const RECORD: &str = r#"echo "$WATCHPOT_TASK" "${WATCHPOT_PERIOD_START:--}" "${WATCHPOT_PERIOD_END:--}" >> ran"#;
@@ -99,4 +101,39 @@ fn a_day_of_mozilla_with_a_clock_change_runs_on_its_real_schedules() {
     }
     let hourly = name(tasks.iter().find(|task| task["schedule"] == "45 * * * *").unwrap());
     assert_eq!(calendars[hourly].periods(calendars[hourly].named(DAY.parse().unwrap())).count(), 25);
+}
+
+#[test]
+#[ignore = "needs WATCHPOT_TEST_GRAPHS"]
+fn a_broken_day_of_mozilla_is_one_alert_and_is_mended_by_running_only_what_it_blocked() {
+    const DAY: &str = "2025-06-03";
+    let tasks = load("mozilla");
+    let children = |parent: &str| tasks.iter().filter(|task| parents(task).any(|own| own == parent)).count();
+    let root =
+        name(tasks.iter().filter(|task| task["schedule"].is_string()).max_by_key(|task| children(name(task))).unwrap());
+    let (sandbox, hook) = (sandbox(&tasks, &["after", "schedule"]), Inbox::webhook());
+    let mut definitions: Value = sandbox.read("watchpot.yaml").parse().unwrap();
+    definitions["defaults"]["end"] = json!("2025-12-31");
+    definitions["tasks"][root]["run"] = json!(format!("test -e mended; {RECORD}"));
+    definitions["alerts"] = json!([{"webhook_secret": "HOOK"}]);
+    sandbox.write("watchpot.yaml", definitions.to_string());
+    let _up = up_with(&sandbox, ". --adopt --slots 8", &[("HOOK", format!("http://{}", hook.address))]);
+
+    sandbox.run(&format!("backfill * --period {DAY} --skipped --wait")).failure(1);
+    let waiting = sandbox.run("status --state waiting --json").json_lines();
+    let alert: Value = hook.await_messages(1)[0].body.parse().unwrap();
+    assert!(alert["task"] == root && waiting.len() > children(root), "{alert} and {} waiting", waiting.len());
+    for instance in waiting.iter().filter(|instance| instance["start"].is_string()).step_by(50) {
+        let why = format!("why {} --period {} --json", instance["task"], instance["start"]).replace('"', "");
+        assert_eq!(sandbox.run(&why).json_lines()[0]["fix"], alert["fix"]);
+    }
+
+    let before = sandbox.lines("ran").len();
+    sandbox.write("mended", "");
+    sandbox.run(alert["fix"].as_str().unwrap().strip_prefix("watchpot").unwrap()).success();
+    sandbox.run("repairs backfill:1 --wait").success();
+    let ran = sandbox.lines("ran");
+    assert_eq!((ran.len() - before, HashSet::<&String>::from_iter(&ran).len()), (waiting.len() + 1, ran.len()));
+    let messages = hook.await_messages(2);
+    assert!(messages.len() == 2 && messages[1].body.contains("cleared"), "{messages:?}");
 }

@@ -153,7 +153,15 @@ impl Selection {
 
     pub fn targets_of(&self, engine: &Engine, track: TrackId) -> impl Iterator<Item = Target> {
         let named = self.named(engine, track);
-        let filtered = self.states.as_ref().map(|states| engine.in_states(named, states));
+        let filtered = self.states.as_ref().map(|states| match self.periods {
+            // This leaves out the failures that retention has deleted.
+            Periods::Every => engine
+                .unfinished(track, named.span)
+                .filter(|(_, state)| states.contains(state))
+                .map(|(own, _)| own)
+                .collect(),
+            _ => engine.in_states(named, states),
+        });
         filtered.into_iter().flatten().chain((self.states.is_none() && !named.span.is_empty()).then_some(named))
     }
 

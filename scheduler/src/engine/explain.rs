@@ -9,7 +9,7 @@ use super::{
 };
 
 /// How many edges the search for a worse cause follows, which takes a few milliseconds.
-const SEARCHED_EDGES: usize = 30_000;
+const SEARCHED_EDGES: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
