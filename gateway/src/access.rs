@@ -1,11 +1,12 @@
 //! What a token allows.
 
 use http::{HeaderMap, HeaderName, HeaderValue, header::AUTHORIZATION};
-use tonic::Status;
+use tonic::{Code, Status};
+use watchpot_chassis::{Peer, call_in};
 use watchpot_model::limits;
 use watchpot_proto::{
     ALL_NAMESPACES_HEADER, CALLER_HEADER, DEFAULT_NAMESPACE, NAMESPACE_HEADER,
-    v1::{ErrorReason, Role},
+    v1::{ErrorReason, ListNamespacesRequest, Role, namespace_service_client::NamespaceServiceClient},
 };
 
 use crate::tokens::Grant;
@@ -17,6 +18,23 @@ pub fn authorize(grant: &Grant, needed: Option<Role>) -> Result<(), Status> {
         (role, Some(needed)) => {
             Err(ErrorReason::Forbidden.status(format!("this needs the role {needed}, and the token has {role}")))
         }
+    }
+}
+
+/// Refuses a namespace that does not exist. With no scheduler to ask it passes, so that a token can always be revoked.
+pub async fn check_namespace(scheduler: &Peer, namespace: &str) -> Result<(), Status> {
+    if namespace == DEFAULT_NAMESPACE {
+        return Ok(());
+    }
+    let listed = NamespaceServiceClient::new(scheduler.clone())
+        .list_namespaces(call_in(namespace, ListNamespacesRequest {}))
+        .await;
+    let is_missing =
+        listed.map_or_else(|error| error.code() == Code::NotFound, |listed| listed.get_ref().namespaces.is_empty());
+    if is_missing {
+        Err(ErrorReason::NoSuchNamespace.status(format!("no namespace is named `{namespace}`")))
+    } else {
+        Ok(())
     }
 }
 

@@ -47,7 +47,7 @@ impl Door {
             Owner::Gateway => self.own.clone(),
         };
         match (admitted, &method.audited) {
-            (admitted, None) => forward(admitted.map(|_| owner)?, request, self.tokens.revoked(&grant)).await,
+            (Ok(_), None) => forward(owner, request, self.tokens.revoked(&grant)).await,
             (Ok(namespace), Some(_)) => {
                 let (door, method) = (self.clone(), method.clone());
                 // A caller who leaves must not take the outcome along.
@@ -55,7 +55,7 @@ impl Door {
                     tokio::spawn(async move { door.forward_audited(namespace, grant, method, owner, request).await });
                 call.await.map_err(|error| Status::internal(error.to_string()))?
             }
-            (Err(refusal), Some(_)) => {
+            (Err(refusal), _) => {
                 let namespace = grant.namespace.clone().unwrap_or(DEFAULT_NAMESPACE.to_owned());
                 let record = self.audit.record(namespace, entry(&grant, method, String::new()), true);
                 self.audit.conclude(record, Some(&refusal)).await;

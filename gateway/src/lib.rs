@@ -43,7 +43,7 @@ pub struct Started {
 pub async fn start(config: Config, shutdown: &Shutdown) -> anyhow::Result<Started> {
     let Config { database, scheduler, registry, priority, admin_token } = config;
     let db = database.open("gateway", &MIGRATIONS).await?;
-    let (tokens, audit) = (Tokens::new(db.clone()), Audit::start(db, shutdown));
+    let (tokens, audit) = (Tokens::new(db.clone()), Audit::start(db, scheduler.clone(), shutdown));
     let admin_token = match admin_token {
         Some(token)
             if tokens

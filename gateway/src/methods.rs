@@ -71,7 +71,7 @@ impl Methods {
                 }
             }
         }
-        let open = Method { name: String::new(), role: None, owner: Owner::Gateway, audited: None };
+        let open = Method { name: "ServerReflectionInfo".to_owned(), role: None, owner: Owner::Gateway, audited: None };
         methods.extend(REFLECTION.map(|service| (format!("/{service}/ServerReflectionInfo"), open.clone())));
         Ok(Methods(methods))
     }

@@ -1,9 +1,11 @@
 //! What the definitions ask Watchpot to do by itself: send alerts, and deal with zombies.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Place, limits,
+    Definitions, Place, limits,
     validate::{Checked, check_word, require},
 };
 
@@ -30,11 +32,8 @@ pub enum Trouble {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Destination {
-    /// The names of the secrets that hold its URL and its key.
-    Webhook {
-        url: String,
-        key: Option<String>,
-    },
+    /// The name of the secret that holds its URL.
+    Webhook(String),
     Email(String),
 }
 
@@ -88,8 +87,22 @@ impl ZombieAction {
 
 impl std::fmt::Display for Destination {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let (Destination::Webhook { url: name, .. } | Destination::Email(name)) = self;
+        let (Destination::Webhook(name) | Destination::Email(name)) = self;
         f.write_str(name)
+    }
+}
+
+impl Definitions {
+    /// Each with the name of the secret that its posts are signed with, as the first rule says that has one.
+    pub fn destinations(&self) -> BTreeMap<Destination, Option<String>> {
+        let mut destinations: BTreeMap<Destination, Option<String>> = BTreeMap::new();
+        for rule in &self.alerts {
+            for destination in rule.destinations() {
+                let key = destinations.entry(destination).or_default();
+                *key = key.take().or_else(|| rule.signing_secret.clone());
+            }
+        }
+        destinations
     }
 }
 
@@ -99,8 +112,7 @@ impl AlertRule {
     }
 
     pub fn destinations(&self) -> impl Iterator<Item = Destination> {
-        let webhook =
-            self.webhook_secret.clone().map(|url| Destination::Webhook { url, key: self.signing_secret.clone() });
+        let webhook = self.webhook_secret.clone().map(Destination::Webhook);
         webhook.into_iter().chain(self.email.iter().cloned().map(Destination::Email))
     }
 

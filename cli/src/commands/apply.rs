@@ -186,6 +186,9 @@ fn print_changes(changes: &v1::Changes, most: usize) -> io::Result<()> {
             output::line(format_args!("{mark} ({more} more)"))?;
         }
     }
+    for (new, former) in changes.renamed.iter().take(most) {
+        output::line(format_args!("{former} becomes {new}, and keeps its history."))?;
+    }
     for v1::Rescheduling { task, first_period } in changes.rescheduled.iter().take(most) {
         let Period { start, end } = first_period.unwrap_or_default().into();
         output::line(format_args!("The first period of {task} on its new schedule is {start} to {end}."))?;
@@ -210,6 +213,7 @@ fn json_changes(version: u64, changes: &v1::Changes) -> serde_json::Value {
     }
     let rescheduled =
         changes.rescheduled.iter().map(|new| output::json_period(&new.task, new.first_period.map(Period::from)));
+    object["renamed"] = json!(changes.renamed);
     object["rescheduled"] = rescheduled.collect();
     object["missing_history"] =
         changes.missing_history.iter().map(|lack| json!({ "task": lack.task, "parent": lack.parent })).collect();

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use watchpot_proto::v1::{self, Role, token_service_client::TokenServiceClient};
 
 use super::{Global, options::variant};
-use crate::{Usage, client::call, output};
+use crate::{client::call, output};
 
 #[derive(Subcommand)]
 pub enum Token {
@@ -22,7 +22,7 @@ pub enum Token {
     List,
     /// Revoke a token, and end its open calls
     Revoke {
-        /// An id or a name, from `token list`
+        /// An id or a name from `token list`, or the token itself
         #[arg(value_name = "ID")]
         token: String,
     },
@@ -51,13 +51,6 @@ impl Token {
                         output::short_time(token.create_time),
                     ]
                 })?;
-            }
-            Token::Revoke { token } if token.starts_with("wp_") => {
-                return Err(Usage(
-                    "give the token's id from `watchpot token list`: the audit log would keep the token itself"
-                        .to_owned(),
-                )
-                .into());
             }
             Token::Revoke { token } => {
                 let request = v1::RevokeTokenRequest { token };

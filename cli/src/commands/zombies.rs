@@ -1,7 +1,7 @@
 use clap::{Args, Subcommand, value_parser};
 use serde_json::{Value, json};
 use watchpot_chassis::random_id;
-use watchpot_model::format_duration;
+use watchpot_model::{format_duration, limits};
 use watchpot_proto::{
     duration,
     v1::{self, ZombieAction, ZombieKind, zombie_service_client::ZombieServiceClient},
@@ -26,7 +26,7 @@ pub struct Zombies {
     #[arg(long = "task", global = true, value_name = "TASK")]
     tasks: Vec<String>,
     /// How many runs or periods in a row make a zombie [default: 5]
-    #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(limits::REACH)))]
     after: Option<u32>,
 }
 

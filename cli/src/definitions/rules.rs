@@ -45,5 +45,5 @@ fn choices<T: Copy>(node: &Node, what: &str, names: &[(&'static str, T)]) -> Rea
 fn some_texts(node: &Node) -> Read<Vec<String>> {
     Some(texts(node)?)
         .filter(|texts| !texts.is_empty())
-        .ok_or_else(|| node.problem("this list is empty; leave the key out to mean all"))
+        .ok_or_else(|| node.problem("this list is empty, which could mean none or all"))
 }

@@ -9,13 +9,14 @@ pub use store::Record;
 pub use summary::summarize;
 use tokio::sync::{mpsc, oneshot};
 use tonic::{Request, Response, Status};
-use watchpot_chassis::{Db, Shutdown, db::unavailable};
+use watchpot_chassis::{Db, Peer, Shutdown, db::unavailable};
 use watchpot_proto::{
-    namespace, reason, take_batch_by, time,
+    namespace, reason, spans_namespaces, take_batch_by, time,
     v1::{self, ErrorReason, audit_service_server::AuditService},
 };
 
 use self::store::Store;
+use crate::{access::check_namespace, tokens::without_tokens};
 
 /// Records that share one commit.
 const BATCH: usize = 500;
@@ -30,14 +31,15 @@ type Write = (Option<Record>, Option<oneshot::Sender<bool>>);
 pub struct Audit {
     store: Store,
     writes: mpsc::Sender<Write>,
+    scheduler: Peer,
 }
 
 impl Audit {
-    pub fn start(db: Db, shutdown: &Shutdown) -> Audit {
+    pub fn start(db: Db, scheduler: Peer, shutdown: &Shutdown) -> Audit {
         let (store, (writes, queue)) = (Store::new(db), mpsc::channel(4 * BATCH));
         shutdown.spawn(keep_writing(store.clone(), queue, shutdown.clone()));
         shutdown.spawn_until_requested(store.clone().keep_pruning());
-        Audit { store, writes }
+        Audit { store, writes, scheduler }
     }
 
     pub fn record(&self, namespace: String, entry: v1::AuditEntry, is_refused: bool) -> Record {
@@ -58,7 +60,7 @@ impl Audit {
             reason(error).map_or_else(|| format!("{:?}", error.code()), |reason| reason.name().to_owned())
         };
         record.entry.outcome = error.map_or("OK".to_owned(), name);
-        record.entry.error = error.map(Status::message).unwrap_or_default().to_owned();
+        record.entry.error = without_tokens(error.map_or("", Status::message));
         _ = self.writes.send((Some(record), None)).await;
     }
 }
@@ -100,6 +102,10 @@ impl AuditService for Audit {
         self.write(None).await?;
         let records = self.store.list(namespace(&request), since.map(time), first, size + 1).await;
         let mut records = records.map_err(unavailable)?.into_iter();
+        // The log of a deleted namespace stays, for those whose tokens did not go with it.
+        if records.len() == 0 || !spans_namespaces(&request) {
+            check_namespace(&self.scheduler, namespace(&request)).await?;
+        }
         let page = take_batch_by(&mut records.by_ref().take(size as usize), |record| {
             prost::Message::encoded_len(&record.entry)
         });

@@ -19,6 +19,8 @@ use watchpot_proto::v1::{ErrorReason, Role};
 
 /// How long a token is trusted before the database is asked again.
 const REMEMBERED: Duration = Duration::from_secs(5);
+const PREFIX: &str = "wp_";
+const DIGITS: usize = 32;
 const ID_BYTES: usize = 6;
 
 type Hash = [u8; 32];
@@ -71,7 +73,7 @@ impl Tokens {
         role: Role,
         namespace: Option<&str>,
     ) -> sqlx::Result<(String, String)> {
-        let token = format!("wp_{}", random_id());
+        let token = format!("{PREFIX}{}", random_id());
         let (hash, insert) =
             (hash(&token), "INSERT INTO tokens (hash, name, role, namespace, created) VALUES ($1, $2, $3, $4, $5)");
         with_pool!(&self.db, pool => {
@@ -141,6 +143,16 @@ impl Tokens {
         };
         Ok(grant)
     }
+}
+
+/// People paste tokens into the wrong field, and the audit log has more readers than a token should.
+pub fn without_tokens(text: &str) -> String {
+    let mut parts = text.split(PREFIX);
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |text, part| match part.split_at_checked(DIGITS) {
+        Some((digits, rest)) if digits.bytes().all(|digit| digit.is_ascii_hexdigit()) => text + PREFIX + "***" + rest,
+        _ => text + PREFIX + part,
+    })
 }
 
 fn hash(token: &str) -> Hash {

@@ -1,16 +1,15 @@
 //! `TokenService`.
 
 use tonic::{Request, Response, Status};
-use watchpot_chassis::{Peer, call_in, db::unavailable};
+use watchpot_chassis::{Peer, db::unavailable};
 use watchpot_model::{check_name, limits};
 use watchpot_proto::{
-    DEFAULT_NAMESPACE, namespace, spans_namespaces, timestamp,
-    v1::{
-        self, ErrorReason, Role, namespace_service_client::NamespaceServiceClient, token_service_server::TokenService,
-    },
+    namespace, spans_namespaces, timestamp,
+    v1::{self, ErrorReason, Role, token_service_server::TokenService},
 };
 
-use super::{Grant, Tokens};
+use super::{Grant, Tokens, hash};
+use crate::access::check_namespace;
 
 pub struct Service {
     pub tokens: Tokens,
@@ -34,9 +33,6 @@ impl TokenService for Service {
             return Err(ErrorReason::TooLarge.status(format!("a namespace has up to {} tokens", limits::TOKENS)));
         }
         let namespace = (!all_namespaces).then(|| namespace(&request));
-        if let Some(namespace) = namespace.filter(|&namespace| namespace != DEFAULT_NAMESPACE) {
-            self.check_existence(namespace).await?;
-        }
         let (token, id) = self.tokens.create(name, role, namespace).await.map_err(unavailable)?;
         Ok(Response::new(v1::CreateTokenResponse { token, id }))
     }
@@ -54,13 +50,14 @@ impl TokenService for Service {
         &self,
         request: Request<v1::RevokeTokenRequest>,
     ) -> Result<Response<v1::RevokeTokenResponse>, Status> {
-        let (named, mut grants) = (&request.get_ref().token, self.visible(&request).await?);
+        let (named, mut grants) = (request.get_ref().token.trim(), self.visible(&request).await?);
         // A token's name may be another's id, which must not shield that one.
-        let is_id = grants.iter().any(|grant| grant.id() == *named);
-        grants.retain(|grant| if is_id { grant.id() == *named } else { grant.name == *named });
+        let is_it = |grant: &Grant| grant.id() == named || grant.hash == hash(named);
+        let is_known = grants.iter().any(is_it);
+        grants.retain(|grant| if is_known { is_it(grant) } else { grant.name == named });
         let grant = match (grants.pop(), grants.len()) {
             // What was given may be a token itself, and so is not repeated.
-            (None, _) => return Err(ErrorReason::NoSuchToken.status("no token of this namespace has that id or name")),
+            (None, _) => return Err(ErrorReason::NoSuchToken.status("this namespace has no such token")),
             (Some(_), 1..) => {
                 return Err(ErrorReason::BadRequest.status(format!("several tokens are named `{named}`; give an id")));
             }
@@ -78,16 +75,8 @@ impl TokenService for Service {
 
 impl Service {
     async fn visible<T>(&self, request: &Request<T>) -> Result<Vec<Grant>, Status> {
+        check_namespace(&self.scheduler, namespace(request)).await?;
         self.tokens.list(namespace(request), spans_namespaces(request)).await.map_err(unavailable)
-    }
-
-    async fn check_existence(&self, namespace: &str) -> Result<(), Status> {
-        let mut scheduler = NamespaceServiceClient::new(self.scheduler.clone());
-        match scheduler.list_namespaces(call_in(namespace, v1::ListNamespacesRequest {})).await?.get_ref().namespaces[..]
-        {
-            [] => Err(ErrorReason::NoSuchNamespace.status(format!("no namespace is named `{namespace}`"))),
-            _ => Ok(()),
-        }
     }
 }
 

@@ -117,7 +117,9 @@ fn namespaces_share_nothing_and_survive_a_restart(store: &str) {
     sandbox.write("empty.yaml", "");
     run_as(&sandbox, &shop, "apply empty.yaml --prune").success();
     sandbox.run("namespace delete shop").success();
-    assert_contains(&run_as(&sandbox, &shop, "status").failure(1), &["no namespace is named `shop`"]);
+    for command in ["status", "audit", "token list"] {
+        assert_contains(&run_as(&sandbox, &shop, command).failure(1), &["no namespace is named `shop`"]);
+    }
     assert_contains(&sandbox.run("namespace create shop").failure(2), &["can't be used again"]);
     if let Some(url) = store.strip_prefix("--database ") {
         let left =
@@ -160,7 +162,14 @@ fn revoking_a_token_ends_its_streams_on_every_gateway() {
 
     assert_contains(&run_as(&sandbox, &token, "token revoke leaked").failure(2), &["can't revoke itself"]);
     assert!(!sandbox.run("token list").success().contains(&token));
-    sandbox.run("token revoke leaked").success();
+    sandbox.run(&format!("token revoke {token} --namespace typo")).failure(1);
+    sandbox.run(&format!("pause {token}")).failure(1);
+    sandbox.run(&format!("token revoke {token}")).success();
+    assert!(
+        !["", "--namespace typo"]
+            .iter()
+            .any(|place| sandbox.run(&format!("audit --json {place}")).success().contains(&token))
+    );
     assert_contains(&run_as(&sandbox, &token, "status").failure(1), &["not valid"]);
     for process in [&mut watch, &mut agent] {
         assert_eq!(process.wait(), Some(1));
@@ -192,5 +201,10 @@ fn the_audit_log_has_who_did_what_and_how_it_ended_even_after_a_crash(store: &st
     );
     assert!(entries[0]["request"]["prune"] == true && !entries[0].to_string().contains("hush"));
     assert_eq!(sandbox.run("audit --json --limit 2").json_lines(), entries[3..]);
+    sandbox.run(&format!("set job key={}", "x".repeat(50_000))).failure(2);
+    assert_eq!(
+        sandbox.run("audit --json --limit 1").json_lines()[0]["request"]["edits"][0]["selection"]["tasks"][0],
+        "job"
+    );
     assert_contains(&sandbox.run("why job").success(), &["paused by nächte", "upgrade"]);
 }

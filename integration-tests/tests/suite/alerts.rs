@@ -73,3 +73,22 @@ fn a_test_says_which_destinations_work_and_gives_no_secret_away() {
         "{tested:?}"
     );
 }
+
+#[test]
+fn mending_a_rule_drops_what_waited_for_the_mistake_and_tells_the_right_destination_once() {
+    let rules = |rules: &str| format!("tasks: {{job: {{run: test -e mended}}}}\nalerts: [{rules}]");
+    let (sandbox, hook) = (Sandbox::new(&rules("{webhook_secret: HOKO}")), Inbox::webhook());
+    let _up = up_with(&sandbox, ".", &[("HOOK", format!("http://{}", hook.address)), ("KEY", "key".into())]);
+    sandbox.run("run job --wait").failure(1);
+    until("the typo to show", || sandbox.run("alerts").stderr.contains("no secret HOKO").then_some(()));
+    for mended in ["{webhook_secret: HOOK}", "{webhook_secret: HOOK}, {webhook_secret: HOOK, signing_secret: KEY}"] {
+        sandbox.write("watchpot.yaml", rules(mended));
+        assert_contains(&sandbox.run("apply .").success(), &["~ section alerts"]);
+        hook.await_messages(1);
+        assert_eq!(sandbox.run("alerts").stderr, "");
+    }
+    sandbox.write("mended", "");
+    sandbox.run("run job --wait").success();
+    let cleared = hook.await_messages(2).remove(1);
+    assert!(cleared.body.contains("Cleared") && cleared.headers.contains("watchpot-signature"), "{cleared:?}");
+}

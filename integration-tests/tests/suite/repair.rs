@@ -140,6 +140,8 @@ fn a_rollback_restores_a_version_while_an_attempt_finishes_on_its_own(store: &st
     let sandbox = Sandbox::new("tasks: {job: {run: echo one >> ran}}");
     let _up = sandbox.up(&format!(". {store}"));
     assert_contains(&sandbox.run("rollback").failure(1), &["no earlier version"]);
+    sandbox.write("watchpot.yaml", "tasks: {work: {run: x, renamed_from: jbo}}");
+    assert_contains(&sandbox.run("apply . --prune").failure(2), &["did you mean `job`?"]);
     let slow = "until test -e go; do sleep 0.01; done; echo two >> ran";
     sandbox.write(
         "watchpot.yaml",

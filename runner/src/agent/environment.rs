@@ -27,7 +27,7 @@ pub fn secrets(names: &[String], folder: Option<&Path>) -> Result<Variables, Str
     let read = |name: &String| {
         let from_file = || Some(fs::read_to_string(folder?.join(name)).ok()?.trim_end_matches(['\r', '\n']).to_owned());
         let value = env::var(format!("WATCHPOT_SECRET_{name}")).ok().or_else(from_file).ok_or_else(|| {
-            format!("the runner has no secret {name}: set WATCHPOT_SECRET_{name}, or put a readable file of that name in --secrets")
+            format!("the runner has no secret {name}: set WATCHPOT_SECRET_{name}, or put a readable UTF-8 file of that name in --secrets")
         })?;
         Ok((name.clone(), value))
     };

@@ -15,8 +15,10 @@ pub struct Mask {
 
 impl Mask {
     pub fn new<'a>(secrets: impl Iterator<Item = &'a str>) -> Mask {
-        // The lines of a key are printed apart, or joined by spaces, as readily as together. Short ones are punctuation.
-        let with_lines = |secret: &'a str| secret.lines().filter(|line| line.trim().len() >= 6).chain([secret]);
+        // The lines of a key are printed apart, or joined by spaces, as readily as together. A bracket alone tells nothing.
+        let with_lines = |secret: &'a str| {
+            secret.lines().filter(|line| line.trim().len() >= 6 || line.contains(char::is_alphanumeric)).chain([secret])
+        };
         let secrets =
             secrets.flat_map(with_lines).map(str::trim).filter(|secret| !secret.is_empty()).map(Vec::from).collect();
         Mask { secrets, held: Vec::new(), covered: 0 }
@@ -86,10 +88,7 @@ mod tests {
 
     #[test]
     fn each_line_of_a_secret_is_masked_by_itself() {
-        assert_eq!(
-            Mask::new(["{\nfirst-line\nsecond-line\n}"].into_iter()).apply(b"{ first-line second-line }"),
-            b"{ *** *** }"
-        );
+        assert_eq!(Mask::new(["{\nfirst-line\n1234\n}"].into_iter()).apply(b"{ first-line 1234 }"), b"{ *** *** }");
     }
 
     proptest! {

@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 use watchpot_model::{Destination, Time, Trouble, format_duration};
+use watchpot_proto::{DEFAULT_NAMESPACE, v1};
 
 use crate::{
     api::why::why,
-    engine::{Alert, Engine, News},
+    engine::{Alert, Engine, Headline, News},
 };
 
 /// A task's error or description can be long, and chat services refuse long messages.
@@ -48,22 +49,18 @@ pub enum Status {
 /// Call this in the turn that raised the alert. `url` is where people reach Watchpot.
 pub fn letters(engine: &Engine, namespace: &str, url: &str, Alert { id, to, news }: &Alert) -> Vec<Letter> {
     let mut notice = match news {
-        &News::Raised { trouble, key, blocked } => {
-            let (task, why) = (engine.task(key.track), why(engine, namespace, key));
-            let root =
-                why.root.and_then(|root| engine.graph().position(&root.task)).map(|root| engine.graph().task(root));
+        News::Raised { headline, key, blocked } => {
+            let v1::WhyResponse { explanation, fix, .. } = why(engine, namespace, *key);
             Notice {
-                owner: task.owner.clone().or_else(|| root?.owner.clone()),
-                blocked,
-                summary: why.explanation[..why.explanation.floor_char_boundary(SUMMARY_BYTES)].to_owned(),
-                fix: Some(why.fix).filter(|fix| !fix.is_empty()),
-                ..Notice::of(Status::Firing, trouble, &task.name, engine.period_name(key))
+                blocked: *blocked,
+                summary: explanation[..explanation.floor_char_boundary(SUMMARY_BYTES)].to_owned(),
+                fix: Some(fix).filter(|fix| !fix.is_empty()),
+                ..Notice::of(Status::Firing, headline.clone())
             }
         }
-        News::Cleared(incident) => Notice {
-            owner: incident.owner.clone(),
-            summary: format!("It lasted {}.", format_duration(engine.now().since(incident.began))),
-            ..Notice::of(Status::Cleared, incident.trouble, &incident.task, incident.period.clone())
+        News::Cleared { headline, began } => Notice {
+            summary: format!("It lasted {}.", format_duration(engine.now().since(*began))),
+            ..Notice::of(Status::Cleared, headline.clone())
         },
         News::CanaryHalted => Notice {
             status: Status::Firing,
@@ -93,14 +90,13 @@ pub fn test_letter(namespace: &str, url: &str, to: Destination) -> Letter {
 /// Names need no escaping in a URL but for letters outside ASCII, which browsers accept.
 fn link(url: &str, namespace: &str, task: Option<&str>) -> String {
     let page = task.map(|task| format!("tasks/{task}")).unwrap_or_default();
-    let query =
-        if namespace == watchpot_proto::DEFAULT_NAMESPACE { String::new() } else { format!("?namespace={namespace}") };
+    let query = if namespace == DEFAULT_NAMESPACE { String::new() } else { format!("?namespace={namespace}") };
     format!("{}/{page}{query}", url.trim_end_matches('/'))
 }
 
 impl Notice {
-    fn of(status: Status, trouble: Trouble, task: &str, period: Option<String>) -> Notice {
-        let instance = period.as_ref().map_or(task.to_owned(), |period| format!("{task} {period}"));
+    fn of(status: Status, Headline { trouble, task, period, owner }: Headline) -> Notice {
+        let instance = period.as_ref().map_or(task.to_string(), |period| format!("{task} {period}"));
         let what = match trouble {
             Trouble::Failed => "failed",
             Trouble::Late => "is late",
@@ -110,8 +106,9 @@ impl Notice {
         Notice {
             status,
             trouble: Some(trouble.name().to_owned()),
-            task: Some(task.to_owned()),
+            task: Some(task.to_string()),
             period,
+            owner,
             title,
             ..Notice::default()
         }

@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use tokio::{task::JoinSet, time::Instant};
+use tokio::task::{self, AbortHandle, JoinSet};
 use watchpot_model::{Destination, Time};
 use watchpot_proto::v1;
 
@@ -21,6 +21,8 @@ const PAUSES: (Duration, Duration) = (Duration::from_secs(1), Duration::from_sec
 pub struct Outbox {
     namespace: String,
     post: Post,
+    /// With their keys, as of this version of the definitions.
+    destinations: (u64, BTreeMap<Destination, Option<String>>),
     queues: BTreeMap<Destination, Queue>,
     last_sequence: i64,
     sending: JoinSet<Outcome>,
@@ -29,13 +31,14 @@ pub struct Outbox {
 #[derive(Default)]
 struct Queue {
     letters: BTreeMap<i64, Letter>,
-    is_sending: bool,
-    /// Before the next try.
+    /// The next try, from the start of its pause.
+    sending: Option<AbortHandle>,
     pause: Duration,
     error: String,
 }
 
 pub struct Outcome {
+    task: task::Id,
     to: Destination,
     sequence: i64,
     result: anyhow::Result<()>,
@@ -48,7 +51,14 @@ impl Outbox {
         for (sequence, letter) in letters {
             queues.entry(letter.to.clone()).or_default().letters.insert(sequence, letter);
         }
-        Outbox { namespace, post, queues, last_sequence, sending: JoinSet::new() }
+        Outbox {
+            namespace,
+            post,
+            destinations: (u64::MAX, BTreeMap::new()),
+            queues,
+            last_sequence,
+            sending: JoinSet::new(),
+        }
     }
 
     pub fn post(&self) -> &Post {
@@ -65,7 +75,11 @@ impl Outbox {
     }
 
     pub fn add(&mut self, engine: &Engine, alerts: &[Alert], entry: &mut Entry) {
-        for letter in alerts.iter().flat_map(|alert| letters(engine, &self.namespace, &self.post.public_url, alert)) {
+        if self.destinations.0 != engine.version() {
+            self.follow_rules(engine, entry);
+        }
+        let letters = alerts.iter().flat_map(|alert| letters(engine, &self.namespace, &self.post.public_url, alert));
+        for letter in letters.filter(|letter| self.destinations.1.contains_key(&letter.to)) {
             self.last_sequence += 1;
             entry.letter(self.last_sequence, Some(&letter));
             let queue = self.queues.entry(letter.to.clone()).or_default();
@@ -76,25 +90,35 @@ impl Outbox {
 
     /// Call this when all that has been added is committed.
     pub fn send(&mut self) {
-        for queue in self.queues.values_mut().filter(|queue| !queue.is_sending) {
+        for (to, queue) in self.queues.iter_mut().filter(|(_, queue)| queue.sending.is_none()) {
             let Some((&sequence, letter)) = queue.letters.first_key_value() else { continue };
-            let (post, letter, not_before) = (self.post.clone(), letter.clone(), Instant::now() + queue.pause);
-            queue.is_sending = true;
-            self.sending.spawn(async move {
-                tokio::time::sleep_until(not_before).await;
-                Outcome { result: post.deliver(&letter).await, to: letter.to, sequence }
-            });
+            let (post, letter, key, pause) =
+                (self.post.clone(), letter.clone(), self.destinations.1[to].clone(), queue.pause);
+            queue.sending = Some(self.sending.spawn(async move {
+                tokio::time::sleep(pause).await;
+                Outcome {
+                    result: post.deliver(&letter, key.as_deref()).await,
+                    task: task::id(),
+                    to: letter.to,
+                    sequence,
+                }
+            }));
         }
     }
 
     /// The end of the next try; `None` at once if none is under way.
     pub async fn tried(&mut self) -> Option<Outcome> {
-        Some(self.sending.join_next().await?.expect("a delivery does not panic"))
+        loop {
+            match self.sending.join_next().await? {
+                Err(error) if error.is_cancelled() => {}
+                outcome => return Some(outcome.expect("a delivery does not panic")),
+            }
+        }
     }
 
-    pub fn settle(&mut self, Outcome { to, sequence, result }: Outcome, now: Time, entry: &mut Entry) {
-        let queue = self.queues.get_mut(&to).expect("a queue outlasts its delivery");
-        queue.is_sending = false;
+    pub fn settle(&mut self, Outcome { task, to, sequence, result }: Outcome, now: Time, entry: &mut Entry) {
+        let Some(queue) = self.queues.get_mut(&to) else { return };
+        queue.sending.take_if(|sending| sending.id() == task);
         match result {
             Ok(()) => {
                 queue.letters.remove(&sequence);
@@ -114,6 +138,21 @@ impl Outbox {
         if queue.letters.is_empty() {
             self.queues.remove(&to);
         }
+    }
+
+    /// Drops what was for a destination that no rule names any more, and tries again at once where the key has changed.
+    fn follow_rules(&mut self, engine: &Engine, entry: &mut Entry) {
+        let (_, before) =
+            std::mem::replace(&mut self.destinations, (engine.version(), engine.graph().definitions().destinations()));
+        self.queues.retain(|to, queue| {
+            let key = self.destinations.1.get(to);
+            if key != before.get(to) && (key.is_none() || !queue.error.is_empty()) {
+                queue.sending.take().inspect(|sending| sending.abort());
+                queue.pause = Duration::ZERO;
+            }
+            queue.letters.keys().filter(|_| key.is_none()).for_each(|&sequence| entry.letter(sequence, None));
+            key.is_some()
+        });
     }
 }
 

@@ -31,16 +31,16 @@ impl Post {
         Ok(Post { public_url, sender, webhooks: Webhooks::default() })
     }
 
-    /// Its errors hold no secret.
-    pub async fn deliver(&self, Letter { to, notice, .. }: &Letter) -> anyhow::Result<()> {
+    /// `key` names the secret to sign a post with. No error holds a secret.
+    pub async fn deliver(&self, Letter { to, notice, .. }: &Letter, key: Option<&str>) -> anyhow::Result<()> {
         match to {
-            Destination::Webhook { url, key } => {
+            Destination::Webhook(url) => {
                 let mut body = json!(notice);
                 // Slack reads `text` and ignores the rest. These three would start a link or a mention there.
                 let text = format!("{}\n{}", notice.subject(), notice.body());
                 body["text"] = json!(text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"));
                 body["sent"] = json!(Time::now().to_string());
-                self.webhooks.post(url, key.as_deref(), body.to_string()).await
+                self.webhooks.post(url, key, body.to_string()).await
             }
             Destination::Email(address) => {
                 let message =
@@ -50,10 +50,9 @@ impl Post {
                 let server = server
                     .map_err(|_| anyhow!("the secret {SMTP_URL} is no smtp:// or smtps:// URL"))?
                     .build::<Tokio1Executor>();
-                tokio::time::timeout(MAIL_TIMEOUT, server.send(message))
-                    .await
-                    .context("the mail server does not answer")??;
-                Ok(())
+                let sent = tokio::time::timeout(MAIL_TIMEOUT, server.send(message)).await;
+                // Its text has its cause in it already.
+                sent.context("the mail server does not answer")?.map(drop).map_err(|error| anyhow!("{error}"))
             }
         }
     }

@@ -1,7 +1,5 @@
 //! `AlertService`.
 
-use std::collections::BTreeSet;
-
 use futures::future::join_all;
 use tonic::{Request, Response, Status};
 use watchpot_model::Destination;
@@ -42,13 +40,13 @@ impl AlertService for Api {
     ) -> Result<Response<v1::TestAlertsResponse>, Status> {
         let (namespace, (leader, _)) = (namespace(&request).to_owned(), self.leadership.admit(request)?);
         let found = leader.read(|Leader { engine, outbox, .. }| {
-            let destinations = engine.graph().definitions().alerts.iter().flat_map(|rule| rule.destinations());
-            Ok((destinations.collect::<BTreeSet<Destination>>(), outbox.post().clone()))
+            Ok((engine.graph().definitions().destinations(), outbox.post().clone()))
         });
         let (destinations, post) = found.await?;
-        let deliver = async |to: Destination| {
+        let deliver = async |(to, key): (Destination, Option<String>)| {
             let letter = test_letter(&namespace, &post.public_url, to);
-            let error = post.deliver(&letter).await.err().map(|error| format!("{error:#}")).unwrap_or_default();
+            let error =
+                post.deliver(&letter, key.as_deref()).await.err().map(|error| format!("{error:#}")).unwrap_or_default();
             v1::Delivery { destination: letter.to.to_string(), waiting: 0, error }
         };
         Ok(Response::new(v1::TestAlertsResponse { deliveries: join_all(destinations.into_iter().map(deliver)).await }))
@@ -58,10 +56,10 @@ impl AlertService for Api {
 fn alert(id: IncidentId, incident: &Incident) -> v1::Alert {
     v1::Alert {
         id: id.0,
-        trouble: incident.trouble.to_wire(),
-        task: incident.task.to_string(),
-        period_name: incident.period.clone().unwrap_or_default(),
-        owner: incident.owner.clone().unwrap_or_default(),
+        trouble: incident.headline.trouble.to_wire(),
+        task: incident.headline.task.to_string(),
+        period_name: incident.headline.period.clone().unwrap_or_default(),
+        owner: incident.headline.owner.clone().unwrap_or_default(),
         blocked: incident.blocked as u32,
         start_time: Some(timestamp(incident.began)),
     }

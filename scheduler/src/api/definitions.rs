@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tonic::{Request, Response, Status};
 use watchpot_chassis::db::unavailable;
-use watchpot_model::{Graph, Time};
+use watchpot_model::{Graph, Time, did_you_mean};
 use watchpot_proto::{
     caller, timestamp,
     v1::{self, ErrorReason, definition_service_server::DefinitionService},
@@ -26,7 +26,7 @@ impl DefinitionService for Api {
         let (leader, v1::PlanRequest { definitions, adopt }) = self.leadership.admit(request)?;
         let graph = off_thread(|| check(definitions)).await?;
         let planned = leader.read(move |leader| {
-            let changes = Some(changes(&leader.engine.plan(graph, adopt)));
+            let changes = Some(changes(&spelt_right(leader.engine.plan(graph, adopt))?));
             Ok(v1::PlanResponse { version: leader.engine.version(), changes })
         });
         planned.await.map(Response::new)
@@ -42,7 +42,7 @@ impl DefinitionService for Api {
         let (id, graph) = off_thread(prepare).await?;
         let applied = leader.write(id, move |engine| {
             check_version(engine, if_version)?;
-            carry_out(engine, engine.plan(graph, adopt), by, prune, recompute)
+            carry_out(engine, spelt_right(engine.plan(graph, adopt))?, by, prune, recompute)
         });
         applied.await.map(Response::new)
     }
@@ -143,7 +143,7 @@ fn carry_out(
 }
 
 fn no_such_version(engine: &Engine, number: u64) -> Status {
-    ErrorReason::NoSuchVersion.status(match engine.versions().next().filter(|_| engine.version() > 1) {
+    ErrorReason::NoSuchVersion.status(match engine.versions().next().filter(|_| number > 0) {
         Some((oldest, _)) => {
             format!("there is no version {number}; those from {oldest} to {} are kept", engine.version())
         }
@@ -159,6 +159,19 @@ fn check_version(engine: &Engine, expected: Option<u64>) -> Result<(), Status> {
                 .status(format!("the current version is {}, not {expected}", engine.version())))
         }
     }
+}
+
+/// A `renamed_from` may outlive its task. One that nearly names a task which is being removed would cost its history.
+fn spelt_right(plan: Plan) -> Result<Plan, Status> {
+    const CHECKED: usize = 20;
+    for (task, former) in plan.stray_renames().take(CHECKED) {
+        let hint = did_you_mean(former, plan.removed.iter().map(|name| &**name));
+        if !hint.is_empty() {
+            return Err(ErrorReason::BadDefinitions
+                .status(format!("`{task}` has `renamed_from: {former}`, which names no task{hint}")));
+        }
+    }
+    Ok(plan)
 }
 
 fn refuse_removals(plan: &Plan) -> Result<(), Status> {
@@ -186,6 +199,7 @@ fn changes(plan: &Plan) -> v1::Changes {
         removed: names(&plan.removed),
         changed_pools: names(&plan.changed_pools),
         removed_pools: names(&plan.removed_pools),
+        renamed: plan.renamed.iter().take(LISTED).map(|(former, new)| (new.to_string(), former.to_string())).collect(),
         changed_sections: names(&plan.changed_sections),
         rescheduled: (plan.rescheduled.iter().take(LISTED))
             .map(|(task, period)| v1::Rescheduling { task: task.to_string(), first_period: wire_period(*period) })

@@ -62,7 +62,14 @@ fn finding(engine: &Engine, asked: Key, root: Key, position: usize) -> Finding {
         Reason::Running => {
             let attempt = view.attempt.expect("it is running");
             let time = format_duration(engine.now().since(attempt.started));
-            (Cause::Running, format!("has been running on {} for {time}", attempt.runner.name), Vec::new())
+            let is_connected =
+                engine.runners().any(|runner| runner.identity == attempt.runner && runner.offer.is_some());
+            let doubt = if is_connected {
+                ""
+            } else {
+                "; that runner has disconnected, and if it stays away for its lease this is retried"
+            };
+            (Cause::Running, format!("has been running on {} for {time}{doubt}", attempt.runner.name), Vec::new())
         }
         Reason::Failed => {
             let how = view.attempt.map(|attempt| format!(" on attempt {}: {error}", attempt.number));

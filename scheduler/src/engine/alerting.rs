@@ -141,6 +141,11 @@ impl Engine {
         };
         let root = self.root_cause(key);
         let origin = match (self.reason(root), &self.task(root.track).pool) {
+            (Reason::NoRunner, _) if self.clock.uptime < RUNNER_GRACE => {
+                // The runners have yet to come back to a new leader.
+                self.timers.insert((self.clock.now + INTERVAL, Timer::Deadline(key)));
+                return 0;
+            }
             (Reason::NoRunner, _) => self.need_of(root.track),
             (Reason::PoolFull, Some(pool)) => Origin::Pool(pool.clone()),
             (Reason::InLine, _) => Origin::Slots,

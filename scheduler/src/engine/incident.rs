@@ -15,11 +15,8 @@ const COUNTED: usize = 100_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Incident {
-    pub trouble: Trouble,
-    /// Of the instance that it began with.
-    pub task: Arc<str>,
-    pub period: Option<String>,
-    pub owner: Option<String>,
+    /// What it began with.
+    pub headline: Headline,
     pub blocked: usize,
     pub began: Time,
     pub(super) origin: Origin,
@@ -29,7 +26,16 @@ pub struct Incident {
     pub(super) span: Period,
     /// The failed or late instances that keep it open.
     pub(super) members: BTreeSet<Key>,
-    told: BTreeSet<Destination>,
+    told: BTreeMap<Destination, Headline>,
+}
+
+/// The trouble of one instance. An alert clears under the headline that it was sent with.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Headline {
+    pub trouble: Trouble,
+    pub task: Arc<str>,
+    pub period: Option<String>,
+    pub owner: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -51,8 +57,8 @@ pub struct Alert {
 }
 
 pub enum News {
-    Raised { trouble: Trouble, key: Key, blocked: usize },
-    Cleared(Box<Incident>),
+    Raised { headline: Headline, key: Key, blocked: usize },
+    Cleared { headline: Headline, began: Time },
     CanaryHalted,
 }
 
@@ -94,19 +100,16 @@ impl Engine {
     }
 
     pub(super) fn open_incident(&mut self, origin: Origin, trouble: Trouble, key: Key) -> IncidentId {
-        let (id, task) = (self.new_incident_id(), self.task(key.track));
+        let id = self.new_incident_id();
         let incident = Incident {
-            trouble,
-            task: task.name.clone(),
-            period: self.period_name(key),
-            owner: task.owner.clone(),
+            headline: self.headline(trouble, key, key),
             blocked: 0,
             began: self.clock.now,
             origin,
             latest: self.clock.now,
             span: self.period(key),
             members: BTreeSet::new(),
-            told: BTreeSet::new(),
+            told: BTreeMap::new(),
         };
         self.incidents.insert(id, incident);
         id
@@ -127,15 +130,15 @@ impl Engine {
         key: Key,
         roots: &[Key],
     ) -> usize {
-        to.retain(|destination| !self.incidents.open[&id].told.contains(destination));
+        to.retain(|destination| !self.incidents.open[&id].told.contains_key(destination));
         if to.is_empty() {
             return 0;
         }
-        let (blocked, seen) = self.count_blocked(roots);
+        let ((blocked, seen), headline) = (self.count_blocked(roots), self.headline(trouble, key, roots[0]));
         let incident = self.incidents.edit(id);
-        incident.told.extend(to.iter().cloned());
+        incident.told.extend(to.iter().map(|destination| (destination.clone(), headline.clone())));
         incident.blocked = blocked;
-        self.pending.effects.alerts.push(Alert { id, to, news: News::Raised { trouble, key, blocked } });
+        self.pending.effects.alerts.push(Alert { id, to, news: News::Raised { headline, key, blocked } });
         seen
     }
 
@@ -157,10 +160,16 @@ impl Engine {
                 Origin::Failure(task) => self.state(Key::new(task.base(), incident.span)) != State::Failed,
                 _ => true,
             };
-            let alert = Alert { id, to: incident.told.clone(), news: News::Cleared(Box::new(incident)) };
-            self.pending.effects.alerts.extend(is_mended.then_some(alert));
+            let alert =
+                |(to, headline)| Alert { id, to: [to].into(), news: News::Cleared { headline, began: incident.began } };
+            self.pending.effects.alerts.extend(incident.told.into_iter().filter(|_| is_mended).map(alert));
         }
         self.incidents.open = open;
+    }
+
+    fn headline(&self, trouble: Trouble, key: Key, root: Key) -> Headline {
+        let owner = [key, root].into_iter().find_map(|key| self.task(key.track).owner.clone());
+        Headline { trouble, task: self.task(key.track).name.clone(), period: self.period_name(key), owner }
     }
 
     /// Not as soon as it is tried again, or a failure that recurs would be announced anew each time.

@@ -87,7 +87,7 @@ pub use finish::Cancelled;
 pub use fleet::{Connection, Duty, Offer, Runner};
 use foldhash::HashMap;
 pub use ids::{AttemptId, IncidentId, Key, RepairId, RequestId, Revision, ScenarioId, TaskId, TrackId};
-pub use incident::{Alert, Incident, News};
+pub use incident::{Alert, Headline, Incident, News};
 pub use inputs::Input;
 pub use instance::{Instance, State};
 pub use intervene::Forced;

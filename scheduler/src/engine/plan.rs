@@ -11,6 +11,8 @@ pub struct Plan {
     pub added: Vec<Arc<str>>,
     pub changed: Vec<Arc<str>>,
     pub removed: Vec<Arc<str>>,
+    /// `(former, new)`, among the changed.
+    pub renamed: Vec<(Arc<str>, Arc<str>)>,
     /// New, or of another size.
     pub changed_pools: Vec<Arc<str>>,
     pub removed_pools: Vec<Arc<str>>,
@@ -36,6 +38,12 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The new tasks that have a `renamed_from`, which so names no task.
+    pub fn stray_renames(&self) -> impl Iterator<Item = (&str, &str)> {
+        let added = self.added.iter().filter_map(|name| Some(self.graph.task(self.graph.position(name)?)));
+        added.filter_map(|task| Some((&*task.name, task.renamed_from.as_deref()?)))
+    }
+
     pub fn changes_definitions(&self) -> bool {
         let lists = [
             &self.added,
@@ -83,7 +91,7 @@ impl Engine {
             formers.iter().map(|former| former.map_or_else(&mut new_id, |old| self.id(old))).collect();
 
         let mut kept = vec![false; old.len()];
-        let (mut added, mut changed, mut outdated) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut added, mut changed, mut renamed, mut outdated) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (position, (task, former)) in tasks.iter().zip(formers).enumerate() {
             let Some(former) = former else {
                 added.push(task.name.clone());
@@ -92,6 +100,9 @@ impl Engine {
             kept[former] = true;
             if task != old.task(former) {
                 changed.push(task.name.clone());
+                renamed.extend(
+                    (task.name != old.task(former).name).then(|| (old.task(former).name.clone(), task.name.clone())),
+                );
             }
             let old_parents = old.parents(former).iter().map(|edge| (self.id(edge.parent()), edge.reach));
             let parents = graph.parents(position).iter().map(|edge| (ids[edge.parent()], edge.reach));
@@ -115,6 +126,7 @@ impl Engine {
         let mut plan = Plan {
             added,
             changed,
+            renamed,
             removed: dropped.iter().map(|&task| self.task(task.base()).name.clone()).collect(),
             changed_pools: (pools.iter().filter(|&(name, size)| old_pools.get(name) != Some(size)))
                 .map(|(name, _)| name.as_str().into())

@@ -58,7 +58,7 @@ impl Engine {
                     self.overdue(task, after).next().and_then(|oldest| self.waiting_for(oldest)).unwrap_or_default();
                 format!("{count} of its instances have waited {after} periods or more{since}, the oldest for {need}")
             }
-            ZombieKind::Orphan => "it has no parent, no child, and no subscriber in a month".to_owned(),
+            ZombieKind::Orphan => "it has no parent, no child, and no recent subscriber".to_owned(),
         }
     }
 

@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use anyhow::Context;
 use tokio::sync::{Mutex, watch};
 use tonic::{Request, Status};
 use watchpot_chassis::Shutdown;
@@ -16,7 +17,7 @@ use super::{
     campaign::{Candidate, campaign},
     not_leading,
 };
-use crate::store::Namespaces;
+use crate::store::{Namespace, Namespaces};
 
 /// How soon a standby learns of a namespace that another scheduler has created or deleted.
 const POLL: Duration = Duration::from_secs(1);
@@ -27,7 +28,8 @@ pub struct Leadership(Arc<Shared>);
 
 struct Shared {
     candidate: Candidate,
-    campaigns: RwLock<HashMap<String, Campaign>>,
+    /// `None` for a namespace that exists, and has none going.
+    campaigns: RwLock<HashMap<String, Option<Campaign>>>,
     /// The deleted namespaces whose data is known to be gone. Locked while campaigns start and stop.
     purged: Mutex<BTreeSet<String>>,
 }
@@ -50,8 +52,9 @@ impl Leadership {
                 () = own.keep_up() => {}
                 () = stop.requested() => {}
             }
-            let campaigns = std::mem::take(&mut *own.0.campaigns.write().unwrap());
-            futures::future::join_all(campaigns.values().map(|campaign| campaign.stop.complete())).await;
+            let campaigns: Vec<Campaign> =
+                own.0.campaigns.write().unwrap().values_mut().filter_map(Option::take).collect();
+            futures::future::join_all(campaigns.iter().map(|campaign| campaign.stop.complete())).await;
         });
         Ok(leadership)
     }
@@ -63,41 +66,56 @@ impl Leadership {
     /// The leader of the namespace that a call is for, and the call's message.
     pub fn admit<T>(&self, request: Request<T>) -> Result<(Handle, T), Status> {
         let (namespace, campaigns) = (watchpot_proto::namespace(&request), self.0.campaigns.read().unwrap());
-        let handle = match campaigns.get(namespace) {
-            Some(campaign) => campaign.handle.borrow().clone(),
-            // It has stopped, and so knows of none.
-            None if campaigns.is_empty() => None,
-            None => return Err(ErrorReason::NoSuchNamespace.status(format!("no namespace is named `{namespace}`"))),
-        };
+        let unknown = || ErrorReason::NoSuchNamespace.status(format!("no namespace is named `{namespace}`"));
+        let handle = campaigns
+            .get(namespace)
+            .ok_or_else(unknown)?
+            .as_ref()
+            .and_then(|campaign| campaign.handle.borrow().clone());
         Ok((handle.ok_or_else(not_leading)?, request.into_inner()))
     }
 
-    /// Starts and stops campaigns to match the database.
+    /// Starts and stops campaigns to match the database. A namespace that fails holds up no other.
     pub async fn catch_up(&self) -> anyhow::Result<()> {
-        let mut purged = self.0.purged.lock().await;
-        for namespace in self.namespaces().all().await? {
-            let name = namespace.name;
-            if !namespace.is_deleted && !self.0.campaigns.read().unwrap().contains_key(&name) {
-                let stop = Shutdown::default();
-                let handle = campaign(self.0.candidate.clone(), &name, &stop).await?;
-                self.0.campaigns.write().unwrap().insert(name, Campaign { handle, stop });
-            } else if namespace.is_deleted && !purged.contains(&name) {
-                let ended = self.0.campaigns.write().unwrap().remove(&name);
-                if let Some(campaign) = ended {
-                    campaign.stop.complete().await;
-                }
-                self.namespaces().purge(&name).await?;
-                purged.insert(name);
-            }
+        let (mut purged, mut result) = (self.0.purged.lock().await, Ok(()));
+        for Namespace { name, is_deleted, .. } in self.namespaces().all().await? {
+            let step = match is_deleted {
+                false => self.enter(&name).await,
+                true if purged.contains(&name) => Ok(()),
+                true => self.leave(&name).await.map(|()| _ = purged.insert(name.clone())),
+            };
+            result = result.and(step.with_context(|| format!("in the namespace {name}")));
+        }
+        result
+    }
+
+    async fn enter(&self, name: &str) -> anyhow::Result<()> {
+        // It is known before its lease points here: a registry deletes the logs of one that is not.
+        if self.0.campaigns.write().unwrap().entry(name.to_owned()).or_default().is_none() {
+            let stop = Shutdown::default();
+            let handle = campaign(self.0.candidate.clone(), name, &stop).await?;
+            self.0.campaigns.write().unwrap().insert(name.to_owned(), Some(Campaign { handle, stop }));
         }
         Ok(())
     }
 
+    async fn leave(&self, name: &str) -> anyhow::Result<()> {
+        let ended = self.0.campaigns.write().unwrap().remove(name);
+        if let Some(Some(campaign)) = ended {
+            campaign.stop.complete().await;
+        }
+        Ok(self.namespaces().purge(name).await?)
+    }
+
     async fn keep_up(&self) {
+        let mut has_warned = false;
         loop {
             tokio::time::sleep(POLL).await;
-            if let Err(error) = self.catch_up().await {
-                tracing::debug!("can't look for new namespaces: {error:#}");
+            match self.catch_up().await {
+                Err(error) if !std::mem::replace(&mut has_warned, true) => {
+                    tracing::warn!("can't keep up with the namespaces: {error:#}")
+                }
+                result => has_warned = result.is_err(),
             }
         }
     }

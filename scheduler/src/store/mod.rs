@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Context;
 pub use journal::{History, Journal};
-pub use namespaces::Namespaces;
+pub use namespaces::{Namespace, Namespaces};
 pub use rows::{Answer, Entry};
 use serde::de::DeserializeOwned;
 use sqlx::{AssertSqlSafe, migrate};

@@ -64,7 +64,7 @@ fn a_broken_day_is_one_alert_however_much_it_makes_late_and_one_when_it_is_mende
     sim.work_off();
     assert_eq!(
         sim.news(),
-        ["all: Cleared: raw 2026-03-10T00:00 failed", "readers: Cleared: raw 2026-03-10T00:00 failed"]
+        ["all: Cleared: raw 2026-03-10T00:00 failed", "readers: Cleared: report 2026-03-10 is late"]
     );
     assert_eq!(sim.engine.incidents(IncidentId(0)).count(), 0);
 }
