@@ -28,6 +28,8 @@ pub const VERSIONS: usize = 50;
 pub const VERSIONED_TASKS: usize = 5_000_000;
 /// Alert rules in a namespace, and zombie policies.
 pub const RULES: usize = 1000;
+/// The largest `after` of a zombie.
+pub const ZOMBIE_AFTER: u32 = 10_000;
 /// The largest `last` or `lag`.
 pub const REACH: u32 = 100_000;
 /// The longest duration: a hundred years.

@@ -141,8 +141,8 @@ impl ZombiePolicy {
     pub(crate) fn check(&self) -> Checked {
         require(!self.when.is_empty(), Place::Name, "a policy needs `when`: empty, failing, stuck or orphan")?;
         require(self.action.is_some(), Place::Name, "a policy needs an `action`: pause or succeed")?;
-        let is_in_range = self.after.is_none_or(|after| (1..=limits::REACH).contains(&after));
-        require(is_in_range, Place::Key("after"), &format!("`after` goes from 1 to {}", limits::REACH))?;
+        let is_in_range = self.after.is_none_or(|after| (1..=limits::ZOMBIE_AFTER).contains(&after));
+        require(is_in_range, Place::Key("after"), &format!("`after` goes from 1 to {}", limits::ZOMBIE_AFTER))?;
         let has_unfinished = self.when.iter().all(|kind| matches!(kind, ZombieKind::Failing | ZombieKind::Stuck));
         let message = "only a task that is failing or stuck has instances to mark as succeeded";
         require(has_unfinished || self.action != Some(ZombieAction::Succeed), Place::Key("action"), message)

@@ -86,7 +86,7 @@ fn print(canary: &v1::Canary) -> io::Result<()> {
         Table::new(["ON", "ATTEMPTS", "FAILED", "SLOW", "TOOK", "USUALLY"]).print(samples.into_iter().map(row))?;
     }
     if canary.state() == CanaryState::Halted {
-        output::line("Its labels are cordoned. `watchpot rerun '*' --failed` repeats what has failed.")?;
+        output::line("The halt cordoned its labels. `watchpot rerun '*' --failed` repeats what has failed.")?;
     }
     Ok(())
 }

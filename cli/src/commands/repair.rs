@@ -64,7 +64,7 @@ pub struct Rerun {
 pub struct Repairs {
     /// Show this one alone, such as backfill:3
     id: Option<String>,
-    /// Wait until it is done, or nothing more of it can run
+    /// Wait until it is done, or blocked by a failure
     #[arg(long, requires = "id")]
     wait: bool,
 }
@@ -80,7 +80,7 @@ struct Manner {
     /// Don't ask before running more than 100 instances
     #[arg(long, short)]
     yes: bool,
-    /// Wait until it is done, or nothing more of it can run
+    /// Wait until it is done, or blocked by a failure
     #[arg(long, conflicts_with = "dry_run")]
     wait: bool,
 }
@@ -117,7 +117,7 @@ impl Backfill {
         let (id, preview) = (response.repair, response.preview.unwrap_or_default());
         match preview.instances {
             _ if json => output::line(json!({ "id": id, "instances": preview.instances, "tasks": preview.task_count })),
-            0 => output::line(format_args!("Started {id}, which finds nothing missing.")),
+            0 => output::line(format_args!("Started {id}, which finds nothing to make due.")),
             _ => output::line(format_args!("Started {id}: {}. `watchpot cancel {id}` stops it.", size(&preview))),
         }?;
         if manner.wait { follow(&client, id, None, began, json).await } else { Ok(()) }
@@ -152,6 +152,10 @@ impl Rerun {
         let began = Instant::now();
         let v1::RerunResponse { revision, made_due, made_idle, as_of, repair, .. } =
             call!(client, ChangeServiceClient::rerun, request)?;
+        if repair.is_empty() {
+            let object = json!({ "revision": revision, "made_due": 0, "made_idle": 0, "id": null });
+            return Ok(output::result(json, object, "Nothing matches, so nothing runs again.")?);
+        }
         change::print(json, v1::ChangeResponse { revision, made_due, made_idle }, Some(&repair))?;
         let shown = (!failed).then_some(v1::Selection { as_of, ..selection });
         if manner.wait { follow(&client, repair, shown, began, json).await } else { Ok(()) }
@@ -216,13 +220,22 @@ async fn follow(
 
 fn print_omissions(response: &v1::BackfillResponse, json: bool) -> io::Result<()> {
     run::print_left_out(&response.left_out, json)?;
-    match response.skipped {
-        0 => Ok(()),
-        skipped if json => output::line(json!({ "skipped": skipped })),
-        skipped => {
-            output::line(format_args!("Left out {}: --skipped runs those too.", count(skipped, "skipped period")))
-        }
+    let v1::BackfillResponse { skipped, due_already, .. } = *response;
+    if skipped > 0 {
+        output::result(
+            json,
+            json!({ "skipped": skipped }),
+            format_args!("Left out {}: --skipped runs those too.", count(skipped, "skipped period")),
+        )?;
     }
+    if due_already > 0 {
+        output::result(
+            json,
+            json!({ "due_already": due_already }),
+            format_args!("Found {} due already.", count(due_already, "period")),
+        )?;
+    }
+    Ok(())
 }
 
 fn print_preview(preview: &v1::Preview, most: usize, json: bool) -> io::Result<()> {

@@ -27,6 +27,8 @@ const TABLE_ROWS: u32 = 40;
 /// A table waits until the run's history has been folded, which after a larger one would be felt.
 const TABLE_AFTER: u64 = 10_000;
 
+const LEFT_OUT_LINES: usize = 5;
+
 #[derive(Args)]
 pub struct Run {
     /// Names or globs
@@ -127,7 +129,8 @@ async fn make_due(client: &Client, selection: &v1::Selection, json: bool) -> any
 }
 
 pub fn print_left_out(left_out: &[v1::LeftOut], json: bool) -> std::io::Result<()> {
-    for v1::LeftOut { task, periods, slot } in left_out {
+    let shown = if json { left_out.len() } else { left_out.len().min(LEFT_OUT_LINES) };
+    for v1::LeftOut { task, periods, slot } in &left_out[..shown] {
         let periods = Period::from(periods.unwrap_or_default());
         if json {
             let mut left_out = output::json_period(task, Some(periods));
@@ -137,6 +140,12 @@ pub fn print_left_out(left_out: &[v1::LeftOut], json: bool) -> std::io::Result<(
             let (Period { start, end }, slot) = (periods, time(slot.unwrap_or_default()));
             output::line(format_args!("Left out {task} from {start} to {end}: its slot, {slot}, has not come."))?;
         }
+    }
+    if shown < left_out.len() {
+        output::line(format_args!(
+            "Left out such periods of {} too.",
+            output::count(left_out.len() - shown, "more task")
+        ))?;
     }
     Ok(())
 }

@@ -88,7 +88,12 @@ impl Runners {
             }
             Action::Uncordon(which) => {
                 let request = v1::UncordonRequest { runners: which.into() };
-                confirm("uncordoned", "Taking work", &call!(client, FleetServiceClient::uncordon, request)?.names)?;
+                match &call!(client, FleetServiceClient::uncordon, request)?.names[..] {
+                    [] if !json => {
+                        output::line("None of these takes work yet: `watchpot runners` shows any other cordon.")?
+                    }
+                    names => confirm("uncordoned", "Taking work", names)?,
+                }
             }
             Action::Drain { which, wait } => {
                 let request = v1::DrainRequest { runners: which.into(), request_id: random_id() };

@@ -26,7 +26,7 @@ pub struct Zombies {
     #[arg(long = "task", global = true, value_name = "TASK")]
     tasks: Vec<String>,
     /// How many runs or periods in a row make a zombie [default: 5]
-    #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(limits::REACH)))]
+    #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(limits::ZOMBIE_AFTER)))]
     after: Option<u32>,
 }
 

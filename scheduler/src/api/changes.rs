@@ -70,6 +70,9 @@ impl ChangeService for Api {
         }
         let rerun = leader.write(id, move |engine| {
             let (targets, excluded, response) = resolve(engine)?;
+            if targets.is_empty() {
+                return Ok(v1::RerunResponse { revision: engine.revision().0, ..response });
+            }
             let (id, Changed { revision, made_due, made_idle }) = engine.rerun(&targets, terms, &excluded)?;
             let (made_due, made_idle, repair) = (made_due as u32, made_idle as u32, engine.repair_name(id));
             Ok(v1::RerunResponse { revision: revision.0, made_due, made_idle, repair, ..response })

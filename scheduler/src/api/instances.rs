@@ -135,7 +135,7 @@ impl InstanceService for Api {
             let others = if selection.names_a_period() { 0 } else { selection.others(engine)?.count() };
             Ok(v1::WhyResponse {
                 others_unfinished: others as u32,
-                ..why(engine, &namespace, selection.only_instance(engine)?)
+                ..why(engine, &namespace, selection.first_in_trouble(engine)?)
             })
         });
         found.await.map(Response::new)

@@ -39,15 +39,20 @@ impl RepairService for Api {
         let outlined = leader.read(move |Leader { engine, .. }| {
             selection.pin(engine.now());
             let (past, future) = selection.split_at_slot(engine)?;
-            let Outline { due, skipped } = engine.outline(&past, &terms)?;
+            let Outline { due, skipped, due_already } = engine.outline(&past, &terms)?;
             let tallies = [due, skipped].map(|targets| Tally::new(engine, &targets));
-            Ok((tallies, wire::left_out(engine, future), selection, terms))
+            Ok((tallies, due_already as u64, wire::left_out(engine, future), selection, terms))
         });
-        let (tallies, left_out, selection, terms) = outlined.await?;
+        let (tallies, due_already, left_out, selection, terms) = outlined.await?;
         let [due, skipped] = off_thread(move || Ok(tallies.map(|tally| tally.preview()))).await?;
         let expected = due.instances;
-        let response =
-            v1::BackfillResponse { repair: String::new(), preview: Some(due), left_out, skipped: skipped.instances };
+        let response = v1::BackfillResponse {
+            repair: String::new(),
+            preview: Some(due),
+            left_out,
+            skipped: skipped.instances,
+            due_already,
+        };
         if dry_run {
             return Ok(Response::new(response));
         }

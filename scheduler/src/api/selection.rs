@@ -219,6 +219,15 @@ impl Selection {
         Ok((past, future))
     }
 
+    /// Of several periods of one task, the first that is not done.
+    pub fn first_in_trouble(&self, engine: &Engine) -> Result<Key, Status> {
+        let Ok([track]) = <[TrackId; 1]>::try_from(self.tracks(engine)?) else { return self.only_instance(engine) };
+        let targets: Vec<Target> = self.targets_of(engine, track).collect();
+        let troubles = [UNFINISHED.as_slice(), &[State::Idle]].concat();
+        let first = targets.iter().find_map(|&target| engine.in_states(target, &troubles).first().copied());
+        first.or(targets.first().copied()).map_or_else(|| self.only_instance(engine), |first| Ok(first.key()))
+    }
+
     pub fn only_instance(&self, engine: &Engine) -> Result<Key, Status> {
         let mut instances = self.instances_from(engine, (0, Key::FIRST.start))?;
         match (instances.next(), instances.next()) {

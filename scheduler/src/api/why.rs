@@ -72,16 +72,21 @@ fn finding(engine: &Engine, asked: Key, root: Key, position: usize) -> Finding {
             (Cause::Running, format!("has been running on {} for {time}{doubt}", attempt.runner.name), Vec::new())
         }
         Reason::Failed => {
-            let how = view.attempt.map(|attempt| format!(" on attempt {}: {error}", attempt.number));
-            (Cause::Failed, format!("failed{}", how.unwrap_or_default()), on_instance(engine, "run", root))
+            let (how, (others, fix)) =
+                (view.attempt.map(|attempt| format!(" on attempt {}: {error}", attempt.number)), retry(engine, root));
+            (Cause::Failed, format!("failed{}{others}", how.unwrap_or_default()), fix)
         }
-        Reason::Cancelled => (Cause::Cancelled, "was cancelled".to_owned(), on_instance(engine, "run", root)),
+        Reason::Cancelled => {
+            let (others, fix) = retry(engine, root);
+            (Cause::Cancelled, format!("was cancelled{others}"), fix)
+        }
         Reason::Idle => return idle(engine, asked, root),
         Reason::AwaitsSlot(slot) => (Cause::Slot, format!("is not due until its slot, at {slot}"), Vec::new()),
-        Reason::AwaitsBackfill(id) => {
-            let predicate = format!("is missing, and {} has yet to get to it", engine.repair_name(id));
-            (Cause::Backfill, predicate, on_instance(engine, "run", asked))
-        }
+        Reason::AwaitsBackfill(id) => (
+            Cause::Backfill,
+            format!("is among the periods that {} has yet to get to", engine.repair_name(id)),
+            Vec::new(),
+        ),
         Reason::Paused => {
             let pause = engine.pause_of(root.track.task).expect("it is paused");
             let reason = if pause.reason.is_empty() { String::new() } else { format!(": {}", pause.reason) };
@@ -118,6 +123,23 @@ fn finding(engine: &Engine, asked: Key, root: Key, position: usize) -> Finding {
         }
     };
     Finding { cause, predicate, fix }
+}
+
+/// A remark on the periods in a row that have ended as `root` has, and the command that retries them all.
+fn retry(engine: &Engine, root: Key) -> (String, Vec<String>) {
+    let row = engine.finished_alike(root).filter(|&row| row != engine.period(root)).zip(engine.calendar(root.track));
+    let Some((row, calendar)) = row else { return (String::new(), on_instance(engine, "run", root)) };
+    let (first, last) = (calendar.name(calendar.starting(row.start)), calendar.name(calendar.ending(row.end)));
+    let remark = format!(" (so it is with every period from {first} to {last})");
+    (
+        remark,
+        on_task(
+            engine,
+            "run",
+            root,
+            [("--from", first), ("--to", last)].into_iter().chain(scenario_option(engine, root)),
+        ),
+    )
 }
 
 fn idle(engine: &Engine, asked: Key, root: Key) -> Finding {
@@ -173,8 +195,11 @@ fn held_by(engine: &Engine, root: Key, reason: Reason) -> String {
 
 fn on_instance(engine: &Engine, command: &str, key: Key) -> Vec<String> {
     let period = engine.period_name(key).map(|period| ("--period", period));
-    let scenario = (!key.track.is_base()).then(|| ("--scenario", wire::scenario(engine, key.track)));
-    on_task(engine, command, key, period.into_iter().chain(scenario))
+    on_task(engine, command, key, period.into_iter().chain(scenario_option(engine, key)))
+}
+
+fn scenario_option(engine: &Engine, key: Key) -> Option<(&'static str, String)> {
+    (!key.track.is_base()).then(|| ("--scenario", wire::scenario(engine, key.track)))
 }
 
 fn on_task(

@@ -70,15 +70,12 @@ fn find(engine: &Engine, v1::ZombieFilter { kinds, tasks, after }: v1::ZombieFil
     if kinds.is_empty() {
         kinds = ZombieKind::NAMES.map(|(_, kind)| kind).into();
     }
-    if after > limits::REACH {
-        return Err(ErrorReason::BadRequest.status(format!("`after` goes from 1 to {}", limits::REACH)));
+    if after > limits::ZOMBIE_AFTER {
+        return Err(ErrorReason::BadRequest.status(format!("`after` goes from 1 to {}", limits::ZOMBIE_AFTER)));
     }
     let after = if after == 0 { ZOMBIE_AFTER } else { after };
     let tasks = Selection::or_everything(v1::Selection { tasks, ..Default::default() })?.tasks(engine, |_| Ok(()))?;
-    Ok(tasks
-        .into_iter()
-        .flat_map(|task| kinds.iter().filter_map(move |&kind| engine.zombie(task, kind, after)))
-        .collect())
+    Ok(engine.zombies(&tasks, &Vec::from_iter(kinds), after))
 }
 
 fn describe(engine: &Engine, zombie: &Zombie) -> v1::Zombie {

@@ -7,9 +7,14 @@ use std::{
     time::Duration,
 };
 
-use watchpot_model::{Destination, Period, Trouble};
+use watchpot_model::{Destination, Trouble};
 
-use super::{Alert, Engine, IncidentId, Key, News, Reason, State, Timer, TrackId, incident::Origin, instance::Marks};
+use super::{
+    Alert, Engine, Key, News, Reason, State, Timer, TrackId,
+    explain::{Holdups, SEARCHED_EDGES},
+    incident::{COUNTED, Origin},
+    instance::Marks,
+};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// While there is more than one review can do.
@@ -17,13 +22,9 @@ const BUSY_INTERVAL: Duration = Duration::from_millis(50);
 /// Instances that one review may look at, and what it counts for each that it starts from.
 const PER_REVIEW: usize = 50_000;
 const PER_FAILURE: usize = 50;
-const PER_LATE_INSTANCE: usize = 500;
+const PER_LATE_INSTANCE: usize = 200;
 /// Longer than a restart of the only runner takes.
 const RUNNER_GRACE: Duration = Duration::from_secs(10);
-/// Tasks of one line that the rules are matched against.
-const STRANDED_TASKS: usize = 1000;
-/// A task's failures this close together have one cause, even if it succeeds in between.
-const SAME_TROUBLE: Duration = Duration::from_secs(3600);
 
 #[derive(Default)]
 pub struct Review {
@@ -31,7 +32,7 @@ pub struct Review {
     next: Duration,
     failed: BTreeSet<Key>,
     late: BTreeSet<Key>,
-    /// Since which uptime work has been waiting for each kind of runner.
+    /// Each kind of runner that work is waiting for, with the uptime at which to tell of that next.
     lacking: BTreeMap<Origin, Duration>,
 }
 
@@ -49,7 +50,11 @@ impl Engine {
         }
         self.judge_canary(true);
         self.review_runners();
-        let mut work = 0;
+        let lacking = std::mem::take(&mut self.review.lacking);
+        self.clear_incidents(|origin| lacking.contains_key(origin));
+        self.review.lacking = lacking;
+
+        let (mut work, mut holdups, mut edges) = (0, Holdups::default(), SEARCHED_EDGES);
         while work < PER_REVIEW
             && let Some(key) = self.review.failed.pop_first()
         {
@@ -58,11 +63,9 @@ impl Engine {
         while work < PER_REVIEW
             && let Some(key) = self.review.late.pop_first()
         {
-            work += PER_LATE_INSTANCE + self.review_lateness(key);
+            edges = edges.max(PER_LATE_INSTANCE);
+            work += PER_LATE_INSTANCE + self.review_lateness(key, &mut holdups, &mut edges);
         }
-        let lacking = std::mem::take(&mut self.review.lacking);
-        self.clear_incidents(|origin| lacking.contains_key(origin));
-        self.review.lacking = lacking;
         self.review.next = self.clock.uptime + if work < PER_REVIEW { INTERVAL } else { BUSY_INTERVAL };
         true
     }
@@ -99,47 +102,34 @@ impl Engine {
     }
 
     fn review_failure(&mut self, key: Key) -> usize {
-        let is_failed = self.tracks.instance(key).is_some_and(|instance| instance.verdict == State::Failed);
-        let Some(to) = is_failed.then(|| self.destinations(Trouble::Failed, key.track)).filter(|to| !to.is_empty())
-        else {
-            return 0;
+        let is_failed = |engine: &Engine, key: Key| {
+            engine
+                .tracks
+                .instance(key)
+                .is_some_and(|own| own.verdict == State::Failed && engine.exists(engine.only(key)))
         };
-        let (origin, period, now) = (Origin::Failure(key.track.task), self.period(key), self.clock.now);
-        let id = self.incident_of_failure(key).unwrap_or_else(|| self.open_incident(origin, Trouble::Failed, key));
-        if !self.incidents.open[&id].members.contains(&key) {
-            let incident = self.incidents.edit(id);
-            incident.members.insert(key);
-            (incident.span, incident.latest) = (incident.span.hull(period), now);
-        }
-        // Its other periods that have just failed will join.
-        let others = self.review.failed.range(Key::range_of(key.track.task)).take(STRANDED_TASKS);
-        let roots: Vec<Key> = others.copied().chain([key]).filter(|&key| self.tracks.instance(key).is_some()).collect();
-        self.tell(id, to, Trouble::Failed, key, &roots)
+        let to = is_failed(self, key).then(|| self.destinations(Trouble::Failed, key.track));
+        let Some(to) = to.filter(|to| !to.is_empty()) else { return 0 };
+        let id = self.incident_of_failure(key).unwrap_or_else(|| {
+            let id = self.incident_for(Origin::Failure(key.track.task), Trouble::Failed, key, key);
+            self.incidents.edit(id).members.insert(key);
+            id
+        });
+        self.tell(id, to, Trouble::Failed, key, |engine| {
+            // Its other periods that have just failed will join.
+            let others = engine.review.failed.range(Key::range_of(key.track.task)).copied().take(COUNTED);
+            std::iter::once(key).chain(others.filter(|&other| is_failed(engine, other))).collect()
+        })
     }
 
-    /// An old failure that nobody has mended must not hush a new one.
-    fn incident_of_failure(&self, key: Key) -> Option<IncidentId> {
-        let (origin, period, track) = (Origin::Failure(key.track.task), self.period(key), &self.tracks[key.track]);
-        let holding = self.incidents.of(&origin).find(|(_, incident)| incident.members.contains(&key));
-        let continuing = || {
-            self.incidents.of(&origin).find(|(_, incident)| {
-                let between =
-                    Period { start: incident.span.end.min(period.end), end: incident.span.start.max(period.start) };
-                self.clock.now.since(incident.latest) < SAME_TROUBLE
-                    || track.finished.pieces(between).all(|piece| piece.state != State::Succeeded)
-            })
-        };
-        holding.or_else(continuing).map(|(id, _)| id)
-    }
-
-    fn review_lateness(&mut self, key: Key) -> usize {
+    /// `edges` is how far it may search for a root cause.
+    fn review_lateness(&mut self, key: Key, holdups: &mut Holdups, edges: &mut usize) -> usize {
         let is_news = self.tracks.instance(key).is_some_and(|instance| !instance.marks.contains(Marks::TOLD_LATE))
             && self.is_late(key)
             && self.pause_of(key.track.task).is_none();
-        let Some(to) = is_news.then(|| self.destinations(Trouble::Late, key.track)).filter(|to| !to.is_empty()) else {
-            return 0;
-        };
-        let root = self.root_cause(key);
+        let to = is_news.then(|| self.destinations(Trouble::Late, key.track));
+        let Some(to) = to.filter(|to| !to.is_empty()) else { return 0 };
+        let root = self.worst_cause(key, holdups.of(self, key), edges);
         let origin = match (self.reason(root), &self.task(root.track).pool) {
             (Reason::NoRunner, _) if self.clock.uptime < RUNNER_GRACE => {
                 // The runners have yet to come back to a new leader.
@@ -151,37 +141,36 @@ impl Engine {
             (Reason::InLine, _) => Origin::Slots,
             _ => Origin::Task(root.track.task),
         };
-        let failure = self
-            .incidents
-            .of(&Origin::Failure(root.track.task))
-            .find(|(_, incident)| incident.members.contains(&root))
-            .map(|(id, _)| id);
-        let known = failure.or_else(|| self.incidents.of(&origin).next().map(|(id, _)| id));
-        let has_its_own_end = failure.is_some() || matches!(origin, Origin::Need(..));
-        let id = known.unwrap_or_else(|| self.open_incident(origin, Trouble::Late, key));
-        self.incidents.edit(id).members.extend((!has_its_own_end).then_some(key));
+        let id = self.incident_of_failure(root).unwrap_or_else(|| {
+            let ends_with_its_members = !matches!(origin, Origin::Need(..));
+            let id = self.incident_for(origin, Trouble::Late, key, root);
+            self.incidents.edit(id).members.extend(ends_with_its_members.then_some(key));
+            id
+        });
         self.edit(key).marks |= Marks::TOLD_LATE;
-        self.tell(id, to, Trouble::Late, key, &[root])
+        self.tell(id, to, Trouble::Late, key, |_| vec![root])
     }
 
     fn review_runners(&mut self) {
-        let mut stranded: BTreeMap<Origin, Vec<TrackId>> = BTreeMap::new();
+        let (known, uptime) = (std::mem::take(&mut self.review.lacking), self.clock.uptime);
+        let (mut lacking, mut overdue) = (BTreeMap::new(), BTreeMap::<Origin, Vec<Key>>::new());
         for (first, line) in self.queue.ready.each().filter(|&(first, _)| !self.has_a_runner(first)) {
-            stranded.entry(self.need_of(first)).or_default().extend(line.take(STRANDED_TASKS));
-        }
-        self.review.lacking.retain(|origin, _| stranded.contains_key(origin));
-        for (origin, tracks) in stranded {
-            let since = *self.review.lacking.entry(origin.clone()).or_insert(self.clock.uptime);
-            if self.clock.uptime < since + RUNNER_GRACE {
-                continue;
+            let origin = self.need_of(first);
+            let next = known.get(&origin).copied().unwrap_or(uptime + RUNNER_GRACE);
+            if next <= uptime {
+                overdue.entry(origin.clone()).or_default().extend(line.filter_map(|track| self.next_ready(track)));
             }
-            let roots: Vec<Key> = tracks.iter().filter_map(|&track| self.next_ready(track)).collect();
-            for &key in &roots {
+            lacking.insert(origin, if next <= uptime { uptime + RUNNER_GRACE } else { next });
+        }
+        self.review.lacking = lacking;
+        for (origin, stranded) in overdue {
+            let mut told = BTreeSet::new();
+            for &key in &stranded {
                 let to = self.destinations(Trouble::NoRunner, key.track);
-                if !to.is_empty() {
-                    let known = self.incidents.of(&origin).next().map(|(id, _)| id);
-                    let id = known.unwrap_or_else(|| self.open_incident(origin.clone(), Trouble::NoRunner, key));
-                    self.tell(id, to, Trouble::NoRunner, key, &roots);
+                if !to.is_subset(&told) {
+                    told.extend(to.iter().cloned());
+                    let id = self.incident_for(origin.clone(), Trouble::NoRunner, key, key);
+                    self.tell(id, to, Trouble::NoRunner, key, |_| stranded.iter().copied().take(COUNTED).collect());
                 }
             }
         }

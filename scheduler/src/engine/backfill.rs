@@ -30,6 +30,8 @@ pub struct Outline {
     pub due: Vec<Target>,
     /// Named periods that it would leave skipped.
     pub skipped: Vec<Target>,
+    /// Named periods that it would find due.
+    pub due_already: usize,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -48,7 +50,8 @@ impl Engine {
             let pieces = self.tracks[track].finished.pieces(span).filter(|piece| piece.state == State::Skipped);
             pieces.map(move |Range { span, .. }| Target { track, span })
         });
-        Ok(Outline { due, skipped: named.chain(overtaken).collect() })
+        let due_already = targets.iter().map(|target| self.tracks[target.track].due_in(target.span).count()).sum();
+        Ok(Outline { due, skipped: named.chain(overtaken).collect(), due_already })
     }
 
     /// Each target is the past periods of one scheduled track.
@@ -77,12 +80,12 @@ impl Engine {
 
     /// The backfill that has named a period, and has yet to get to it.
     pub(super) fn coming_backfill(&self, key: Key) -> Option<RepairId> {
-        let is_ahead = |rest: &Period| rest.overlaps(Period::instant(key.start));
-        self.repairs
-            .cursors
-            .iter()
-            .find(|(_, cursor)| cursor.rest.get(&key.track).is_some_and(is_ahead))
-            .map(|(&id, _)| id)
+        let (instant, is_skipped) = (Period::instant(key.start), self.state(key) == State::Skipped);
+        let is_ahead = |cursor: &Cursor| {
+            cursor.rest.get(&key.track).is_some_and(|rest| rest.overlaps(instant))
+                && (!is_skipped || self.skipped_within(self.only(key), &cursor.skipped).next().is_some())
+        };
+        self.repairs.cursors.iter().find(|(_, cursor)| is_ahead(cursor)).map(|(&id, _)| id)
     }
 
     pub(super) fn rewind(&mut self, id: RepairId) {
@@ -109,8 +112,11 @@ impl Engine {
         }
     }
 
-    /// Takes an instance out of tier 5 and its repair's limit, because other work needs it.
+    /// Frees a due instance from its repair's tier, limit and cancellation, because other work needs it.
     pub(super) fn promote(&mut self, key: Key) {
+        if !self.tracks[key].marks.intersects(BINDING) {
+            return;
+        }
         let instance = self.edit(key);
         instance.marks -= BINDING;
         if instance.is_parked_or_ready() {
@@ -121,7 +127,7 @@ impl Engine {
     }
 
     pub(super) fn promote_parents(&mut self, child: Key) {
-        if self.repairs.cursors.is_empty() || self.tracks[child].marks.contains(Marks::BACKFILL) {
+        if self.repairs.open.is_empty() || self.tracks[child].marks.contains(Marks::BACKFILL) {
             return;
         }
         let (period, revision, mut parents) = (self.tracks[child].period, self.wanted_revision(child), Vec::new());
@@ -145,6 +151,7 @@ impl Engine {
             if self.find_reader(key, 0, is_other_work).is_some() { Marks::empty() } else { self.binding(id) };
         marks.set(Marks::REACHES_BACK, !only);
         marks.set(Marks::WAS_SKIPPED, self.state(key) == State::Skipped);
+        marks.set(Marks::WAS_FAILED, self.state(key) == State::Failed);
         self.make_due(track, span, marks);
         self.join_repair(key, id);
     }
@@ -155,6 +162,8 @@ impl Engine {
         let has_no_past = key.is_period() && instance.attempt.is_none() && !instance.marks.contains(Marks::READ);
         if instance.marks.contains(Marks::WAS_SKIPPED) {
             return self.finish(key, State::Skipped);
+        } else if instance.marks.contains(Marks::WAS_FAILED) {
+            return self.finish(key, State::Failed);
         }
         self.make_idle(key);
         if has_no_past {
@@ -167,21 +176,21 @@ impl Engine {
         self.search(targets, Some(Scope { id: RepairId::NONE, only: terms.only, skipped, is_sketch: true }))
     }
 
-    /// Makes the next period due, with its ancestors, and returns their number.
+    /// Makes the next period due, with its ancestors, and returns how many it has reached.
     fn unfold(&mut self, id: RepairId) -> usize {
         let mut cursor = self.repairs.cursors.remove(&id).expect("it is unfolding");
         let Reverse((end, index, start)) = cursor.next.pop().expect("it is unfolding");
         let (Target { track, span }, only) = (self.repairs.targets[&id][index], self.repairs.edit(id).terms.only);
-        let (step, mut made_due) = (Target { track, span: Period { start, end } }, 0);
+        let (step, mut reached) = (Target { track, span: Period { start, end } }, 0);
         if self.exists(step) {
             match self.need_within(&[step], Some(Scope { id, only, skipped: &cursor.skipped, is_sketch: false })) {
-                Ok(needed) => made_due = needed.made_due,
+                Ok(needed) => reached = needed.unfinished,
                 Err(TooMany) => self.repairs.edit(id).failed += 1,
             }
         }
         self.seek(&mut cursor, index, Target { track, span: Period { start: end, ..span } });
         self.repairs.cursors.insert(id, cursor);
-        made_due
+        reached
     }
 
     /// Moves a target on to the first period of `rest` that may have to run.

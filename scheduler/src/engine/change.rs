@@ -82,14 +82,13 @@ impl Engine {
         terms: Terms,
         excluded: &HashSet<TaskId>,
     ) -> Result<(RepairId, Changed), TooMany> {
-        let (wave, is_partial) = (self.rerun_wave(targets, &terms, excluded)?, terms.only || !excluded.is_empty());
+        let wave = self.rerun_wave(targets, &terms, excluded)?;
         self.next_revision();
         let id = self.open_repair(RepairKind::Rerun, terms, targets, 0);
         let changed = self.spread(wave, Cause::Rerun(id));
         self.repairs.edit(id).expected = self.repair_load(id).0 as u64;
-        if is_partial {
-            self.end_sweep();
-        }
+        // A later change must go through all of these, and on to what this one has spared.
+        self.end_sweep();
         Ok((id, changed))
     }
 

@@ -38,6 +38,11 @@ impl Engine {
     }
 
     pub fn cordon(&mut self, cordons: Vec<Cordon>) -> Result<(), TooManyCordons> {
+        let (fleet, now) = (&self.fleet, self.clock.now);
+        self.cordons.retain(|cordon, &mut since| match cordon {
+            Cordon::Drain(name, _) => now.since(since) < DRAIN_MEMORY || fleet.named(name).is_some(),
+            Cordon::Labels(_) | Cordon::Name(_) => true,
+        });
         if self.cordons.len() + cordons.len() > limits::CORDONS {
             return Err(TooManyCordons);
         }
@@ -53,11 +58,6 @@ impl Engine {
 
     /// Call this when the cordons or the canary have changed.
     pub(super) fn assign_duties(&mut self) {
-        let (fleet, now) = (&self.fleet, self.clock.now);
-        self.cordons.retain(|cordon, &mut since| match cordon {
-            Cordon::Drain(name, _) => now.since(since) < DRAIN_MEMORY || fleet.named(name).is_some(),
-            Cordon::Labels(_) | Cordon::Name(_) => true,
-        });
         self.record(Record::Cordons(self.cordons.clone()));
         let connections: Vec<Connection> = self.fleet.runners().map(|(connection, _)| connection).collect();
         connections.into_iter().for_each(|connection| self.assign_duty(connection));

@@ -142,7 +142,7 @@ impl Engine {
         self.move_to(key, State::Running);
         self.count_for_repair(key);
         let instance = self.edit(key);
-        instance.marks -= Marks::MUST_RUN | Marks::FAVOURED;
+        instance.marks -= Marks::MUST_RUN | Marks::FAVOURED | Marks::WAS_SKIPPED;
         instance.ticket = 0;
         if let Some(previous) = instance.attempt.replace(Box::new(attempt)) {
             if previous.has_succeeded() {

@@ -1,5 +1,6 @@
 //! Why an instance stands where it does. That is derived when someone asks, and never stored.
 
+use foldhash::HashMap;
 use watchpot_model::Time;
 
 use super::{
@@ -9,7 +10,7 @@ use super::{
 };
 
 /// How many edges the search for a worse cause follows, which takes a few milliseconds.
-const SEARCHED_EDGES: usize = 10_000;
+pub const SEARCHED_EDGES: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
@@ -34,6 +35,24 @@ pub enum Reason {
     InLine,
 }
 
+/// For asking about many instances at one moment: it follows each chain once.
+#[derive(Default)]
+pub struct Holdups(HashMap<Key, Key>);
+
+impl Holdups {
+    pub fn of(&mut self, engine: &Engine, key: Key) -> Key {
+        let mut known = None;
+        let is_new = |step: &Key| {
+            known = self.0.get(step).copied();
+            known.is_none()
+        };
+        let path: Vec<Key> = engine.hindrances(key).take_while(is_new).collect();
+        let holdup = known.or(path.last().copied()).unwrap_or(key);
+        self.0.extend(path.into_iter().map(|step| (step, holdup)));
+        holdup
+    }
+}
+
 impl Reason {
     /// Whether it lasts until someone acts.
     pub fn is_lasting(self) -> bool {
@@ -54,7 +73,8 @@ impl Engine {
     /// Looks no further than the instance itself. Call this between turns.
     pub fn reason(&self, key: Key) -> Reason {
         match self.state(key) {
-            State::Succeeded | State::Skipped => Reason::Done,
+            State::Succeeded => Reason::Done,
+            State::Skipped => self.coming_backfill(key).map_or(Reason::Done, Reason::AwaitsBackfill),
             State::Running => Reason::Running,
             State::Failed => Reason::Failed,
             State::Cancelled => Reason::Cancelled,
@@ -99,23 +119,19 @@ impl Engine {
     }
 
     /// The instance at the far end of what `key` is waiting for: one that runs, is ready, or waits for no other.
-    pub fn holdup(&self, mut key: Key) -> Key {
-        while !self.tracks[key.track].nature.is_paused
-            && let Some(next) = self.hindrance(key)
-        {
-            key = next;
-        }
-        key
+    pub fn holdup(&self, key: Key) -> Key {
+        self.hindrances(key).last().unwrap_or(key)
     }
 
     /// The holdup or, if that will pass by itself, an ancestor that will not.
     pub fn root_cause(&self, key: Key) -> Key {
-        let holdup = self.holdup(key);
-        if holdup == key || self.reason(holdup).is_lasting() {
-            holdup
-        } else {
-            self.lasting_cause(key).unwrap_or(holdup)
-        }
+        self.worst_cause(key, self.holdup(key), &mut { SEARCHED_EDGES })
+    }
+
+    /// Likewise, and takes the edges that it follows out of `room`.
+    pub(super) fn worst_cause(&self, key: Key, holdup: Key, room: &mut usize) -> Key {
+        let is_final = holdup == key || self.reason(holdup).is_lasting();
+        if is_final { holdup } else { self.lasting_cause(key, room).unwrap_or(holdup) }
     }
 
     /// Whether its slot made a period due, its deadline has passed, and it is not done.
@@ -141,6 +157,13 @@ impl Engine {
         (instance.state.is_due() || instance.state == State::Failed).then(|| Some(self.slot(key)? + allowed))?
     }
 
+    /// From `key` itself to its holdup.
+    fn hindrances(&self, key: Key) -> impl Iterator<Item = Key> {
+        std::iter::successors(Some(key), |&key| {
+            self.hindrance(key).filter(|_| !self.tracks[key.track].nature.is_paused)
+        })
+    }
+
     /// What an instance is watching or, if that is an earlier period of a parent than it needs in order to start, that one.
     fn hindrance(&self, key: Key) -> Option<Key> {
         let instance = self.tracks.instance(key)?;
@@ -151,22 +174,21 @@ impl Engine {
     }
 
     /// An instance watches one parent at a time, so a failure may hide behind a parent that is merely slow.
-    fn lasting_cause(&self, key: Key) -> Option<Key> {
-        let mut walk = Walk::new(self, &[Target { track: key.track, span: self.period(key) }]);
-        let mut room = SEARCHED_EDGES;
+    fn lasting_cause(&self, key: Key, room: &mut usize) -> Option<Key> {
+        let mut walk = Walk::new(self, &[self.only(key)]);
         while let Some(Target { track: id, span }) = walk.pop() {
             let track = &self.tracks[id];
             let not_due = track.finished.pieces(span).find(|piece| piece.state.is_failure()).map(|piece| piece.span);
             let not_due = not_due.into_iter().chain(track.missing(span).next());
             for period in not_due.chain(track.due_in(span)) {
                 let key = Key::new(id, period);
-                room = room.checked_sub(1)?;
+                *room = room.checked_sub(1)?;
                 match self.reason(key) {
                     reason if reason.is_lasting() => return Some(key),
                     Reason::AwaitsInstance => {
-                        for edge in self.edges(id).iter().take(room) {
+                        for edge in self.edges(id).iter().take(*room) {
                             walk.push_parent(id, period, edge, edge.reach);
-                            room -= 1;
+                            *room -= 1;
                         }
                     }
                     _ => {}

@@ -36,10 +36,10 @@ pub struct Streak {
 }
 
 impl Streak {
-    /// Adds an attempt, which may end a run.
-    fn extend(&mut self, started: Time, took: Duration, ends_a_run: bool) {
-        self.since.get_or_insert(started);
-        (self.count, self.time) = (self.count.saturating_add(ends_a_run.into()), self.time + took);
+    /// Takes an attempt, which may end a run, and which either goes on with the streak or breaks it.
+    fn follow(&mut self, goes_on: bool, started: Time, took: Duration, ends_a_run: bool) {
+        let (count, since) = (self.count.saturating_add(ends_a_run.into()), self.since.or(Some(started)));
+        *self = if goes_on { Streak { count, since, time: self.time + took } } else { Streak::default() };
     }
 }
 
@@ -52,8 +52,8 @@ impl Engine {
     pub(super) fn observe(&mut self, key: Key, verdict: Option<State>) {
         let (instance, task) = (&self.tracks[key], key.track.task);
         let attempt = instance.attempt.as_deref().expect("it has run");
-        // Old periods often lack data, which says nothing of the task today.
-        let counts = key.track.is_base() && attempt.note.is_none() && !instance.marks.contains(Marks::BACKFILL);
+        let (counts, is_backfill) =
+            (key.track.is_base() && attempt.note.is_none(), instance.marks.contains(Marks::BACKFILL));
         let Some(ending) = attempt.ending.as_ref().filter(|_| counts) else { return };
         let (started, took, is_on_canary) = (attempt.started, ending.time.since(attempt.started), attempt.is_on_canary);
         let is_empty = ending.outputs.get(ROWS).is_some_and(|rows| rows.trim().parse() == Ok(0.0));
@@ -68,23 +68,18 @@ impl Engine {
         }
         let is_alone = is_alone();
         let health = &mut self.edit_standing(key.track).health;
-        if is_alone {
-            health.unread.extend(started, took, verdict.is_some())
-        } else {
-            health.unread = Streak::default()
+        if is_success && !is_on_canary {
+            health.usual = Some(health.usual.map_or(took, |usual| (3 * usual + took) / 4));
         }
+        // Old periods often lack data, which says nothing of the task today.
+        if is_backfill {
+            return;
+        }
+        let ends_a_run = verdict.is_some();
+        health.unread.follow(is_alone, started, took, ends_a_run);
+        health.failing.follow(!is_success, started, took, ends_a_run);
         if is_success {
-            health.failing = Streak::default();
-            if is_empty {
-                health.empty.extend(started, took, true)
-            } else {
-                health.empty = Streak::default()
-            }
-            if !is_on_canary {
-                health.usual = Some(health.usual.map_or(took, |usual| (3 * usual + took) / 4));
-            }
-        } else {
-            health.failing.extend(started, took, verdict.is_some());
+            health.empty.follow(is_empty, started, took, ends_a_run);
         }
         self.suspect(task);
     }
@@ -101,14 +96,15 @@ impl Engine {
         }
     }
 
-    /// `None` unless the task has succeeded before.
+    /// `None` unless the task has succeeded on an ordinary runner.
     pub(super) fn usual_time(&self, key: Key) -> Option<Duration> {
-        let base = &self.tracks[key.track.task.base()];
-        let has_succeeded = || {
-            self.tracks[key].earlier_success.is_some()
-                || base.finished.all().iter().rev().any(|range| range.state == State::Succeeded)
+        let was_quick = || {
+            let mut finished = self.tracks[key.track].finished.all().iter();
+            key.track.is_base()
+                && (self.tracks[key].earlier_success.is_some()
+                    || finished.rfind(|range| range.state == State::Succeeded).is_some())
         };
-        self.health(key.track.task).and_then(|health| health.usual).or_else(|| has_succeeded().then_some(QUICK))
+        self.health(key.track.task).map_or_else(|| was_quick().then_some(QUICK), |health| health.usual)
     }
 
     pub(super) fn was_failing_at(&self, task: TaskId, time: Time) -> bool {

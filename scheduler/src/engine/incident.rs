@@ -3,15 +3,18 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+    time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
 use watchpot_model::{Destination, Labels, Period, Time, Trouble};
 
-use super::{Engine, IncidentId, Key, Record, State, Target, TaskId, descent::Descent};
+use super::{Engine, IncidentId, Key, Record, State, Target, TaskId, descent::Descent, explain::SEARCHED_EDGES};
 
 /// Blocked instances are counted up to here, which takes some ten milliseconds.
-const COUNTED: usize = 100_000;
+pub const COUNTED: usize = 100_000;
+/// Troubles of one origin that come this close together have one cause.
+const SAME_TROUBLE: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Incident {
@@ -20,10 +23,13 @@ pub struct Incident {
     pub blocked: usize,
     pub began: Time,
     pub(super) origin: Origin,
-    /// When it last had a new member.
-    pub(super) latest: Time,
-    /// The periods of its failures lie within this.
-    pub(super) span: Period,
+    /// Its latest root, and since when.
+    root: Key,
+    latest: Time,
+    /// The periods of its roots lie within this.
+    span: Period,
+    /// Retention has deleted one of its failures, which so was never mended.
+    is_abandoned: bool,
     /// The failed or late instances that keep it open.
     pub(super) members: BTreeSet<Key>,
     told: BTreeMap<Destination, Headline>,
@@ -99,19 +105,54 @@ impl Engine {
         self.incidents.open.range(first..).map(|(&id, incident)| (id, incident))
     }
 
-    pub(super) fn open_incident(&mut self, origin: Origin, trouble: Trouble, key: Key) -> IncidentId {
+    /// The incident that the trouble of `key` belongs to, opened if there is none.
+    pub(super) fn incident_for(&mut self, origin: Origin, trouble: Trouble, key: Key, root: Key) -> IncidentId {
+        let known = self.incidents.of(&origin).find(|(_, incident)| self.is_same_trouble(incident, root));
+        let id = known.map(|(id, _)| id).unwrap_or_else(|| self.open_incident(origin, trouble, key, root));
+        if self.incidents.open[&id].root != root {
+            let (period, incident) = (self.period(root), self.incidents.edit(id));
+            (incident.root, incident.latest, incident.span) = (root, self.clock.now, incident.span.hull(period));
+        }
+        id
+    }
+
+    pub(super) fn incident_of_failure(&self, key: Key) -> Option<IncidentId> {
+        self.incidents
+            .of(&Origin::Failure(key.track.task))
+            .find(|(_, incident)| incident.members.contains(&key))
+            .map(|(id, _)| id)
+    }
+
+    /// An old trouble that nobody has mended must not hush a new one.
+    fn is_same_trouble(&self, incident: &Incident, root: Key) -> bool {
+        let (span, period) = (incident.span, self.period(root));
+        let between = Period { start: span.end.min(period.end), end: span.start.max(period.start) };
+        let last_success = || Some(self.tracks.instance(root)?.success()?.ending.as_ref()?.time);
+        self.clock.now.since(incident.latest) < SAME_TROUBLE
+            || match incident.origin {
+                Origin::Need(..) => true,
+                Origin::Pool(_) | Origin::Slots => self.state(incident.root) == State::Ready,
+                _ if !root.is_period() => last_success() < Some(incident.latest),
+                _ => self.tracks[root.track].finished.pieces(between).all(|piece| piece.state != State::Succeeded),
+            }
+    }
+
+    fn open_incident(&mut self, origin: Origin, trouble: Trouble, key: Key, root: Key) -> IncidentId {
         let id = self.new_incident_id();
         let incident = Incident {
-            headline: self.headline(trouble, key, key),
+            headline: self.headline(trouble, key, root),
             blocked: 0,
             began: self.clock.now,
             origin,
             latest: self.clock.now,
-            span: self.period(key),
+            root,
+            span: self.period(root),
+            is_abandoned: false,
             members: BTreeSet::new(),
             told: BTreeMap::new(),
         };
         self.incidents.insert(id, incident);
+        self.incidents.edit(id);
         id
     }
 
@@ -128,26 +169,29 @@ impl Engine {
         mut to: BTreeSet<Destination>,
         trouble: Trouble,
         key: Key,
-        roots: &[Key],
+        roots: impl FnOnce(&Engine) -> Vec<Key>,
     ) -> usize {
         to.retain(|destination| !self.incidents.open[&id].told.contains_key(destination));
         if to.is_empty() {
             return 0;
         }
-        let ((blocked, seen), headline) = (self.count_blocked(roots), self.headline(trouble, key, roots[0]));
+        let roots = roots(self);
+        let ((blocked, seen), headline) = (self.count_blocked(&roots), self.headline(trouble, key, roots[0]));
         let incident = self.incidents.edit(id);
         incident.told.extend(to.iter().map(|destination| (destination.clone(), headline.clone())));
         incident.blocked = blocked;
         self.pending.effects.alerts.push(Alert { id, to, news: News::Raised { headline, key, blocked } });
-        seen
+        // The letter will look for the root cause again.
+        seen + SEARCHED_EDGES / 10
     }
 
     /// Closes the incidents that are over. `is_lacking` says whether work still waits for such a runner.
     pub(super) fn clear_incidents(&mut self, is_lacking: impl Fn(&Origin) -> bool) {
         let mut open = std::mem::take(&mut self.incidents.open);
-        let over = open.extract_if(.., |_, Incident { origin, members, .. }| {
+        let over = open.extract_if(.., |_, Incident { origin, members, is_abandoned, .. }| {
             // Each member is passed once, and so a large incident costs no more than a small one.
-            while members.first().is_some_and(|&key| self.is_over(origin, key)) {
+            while let Some(&key) = members.first().filter(|&&key| self.is_over(origin, key)) {
+                *is_abandoned |= self.tracks.instance(key).is_none() && self.state(key).is_failure();
                 members.pop_first();
             }
             members.is_empty() && !is_lacking(origin)
@@ -155,14 +199,9 @@ impl Engine {
         for (id, incident) in over.collect::<Vec<_>>() {
             self.incidents.by_origin.remove(&(incident.origin.clone(), id));
             self.incidents.edited.insert(id);
-            // A failure that retention has deleted was never mended.
-            let is_mended = match incident.origin {
-                Origin::Failure(task) => self.state(Key::new(task.base(), incident.span)) != State::Failed,
-                _ => true,
-            };
             let alert =
                 |(to, headline)| Alert { id, to: [to].into(), news: News::Cleared { headline, began: incident.began } };
-            self.pending.effects.alerts.extend(incident.told.into_iter().filter(|_| is_mended).map(alert));
+            self.pending.effects.alerts.extend(incident.told.into_iter().filter(|_| !incident.is_abandoned).map(alert));
         }
         self.incidents.open = open;
     }
@@ -174,7 +213,7 @@ impl Engine {
 
     /// Not as soon as it is tried again, or a failure that recurs would be announced anew each time.
     fn is_over(&self, origin: &Origin, key: Key) -> bool {
-        self.tracks.instance(key).is_none_or(|instance| match instance.state {
+        self.tracks.instance(key).filter(|_| self.exists(self.only(key))).is_none_or(|instance| match instance.state {
             State::Idle | State::Succeeded | State::Skipped => true,
             State::Cancelled => !matches!(origin, Origin::Failure(_)),
             State::Failed => false,
@@ -184,8 +223,7 @@ impl Engine {
 
     /// The instances that wait below `roots`, and how many it looked at.
     fn count_blocked(&self, roots: &[Key]) -> (usize, usize) {
-        let targets: Vec<Target> =
-            roots.iter().map(|&key| Target { track: key.track, span: self.period(key) }).collect();
+        let targets: Vec<Target> = roots.iter().map(|&key| self.only(key)).collect();
         let (roots, mut blocked, mut seen) = (BTreeSet::from_iter(roots), 0, 0);
         _ = Descent::new(self, COUNTED).run(&targets, |target| {
             let (is_root, is_waiting) = (roots.contains(&target.key()), self.state(target.key()) == State::Waiting);

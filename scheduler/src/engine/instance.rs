@@ -33,7 +33,8 @@ pub struct Instance {
     /// Failed and lost attempts since it was made due.
     pub(super) failures: u32,
     pub(super) losses: u8,
-    /// While it is due, its earliest start: that of a retry, or when its slot was seen. Once it has finished, when it did.
+    /// While it is due, its earliest start: that of a retry, or when its slot, a parent or a pause last let it on.
+    /// Once it has finished, when it did.
     pub(super) time: Time,
     /// The latest attempt. Earlier ones have gone to the store.
     pub(super) attempt: Option<Box<Attempt>>,
@@ -91,8 +92,9 @@ bitflags::bitflags! {
         const LIMITED = 1 << 8;
         /// It is bound to a backfill.
         const BACKFILL = 1 << 9;
-        /// A backfill found it skipped, and would leave it so if cancelled.
+        /// How a backfill found it, and would leave it if cancelled now.
         const WAS_SKIPPED = 1 << 10;
+        const WAS_FAILED = 1 << 14;
         const EXPEDITED = 1 << 11;
         /// A period that its slot made due, and that has not been done since: it can be late.
         const SLOTTED = 1 << 12;

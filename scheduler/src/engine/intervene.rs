@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use watchpot_model::Period;
-
 use super::{
     Attempt, Ending, Engine, Key, Outcome, Pause, Record, Revision, State, Target, TaskId, TooMany, attempt::Stop,
     instance::Marks,
@@ -40,6 +38,7 @@ impl Engine {
         for &key in &keys {
             self.edit(key).marks |= Marks::EXPEDITED;
             self.promote(key);
+            self.enqueue(key);
         }
         Ok(keys.len())
     }
@@ -92,6 +91,8 @@ impl Engine {
             note: Some(note),
             ..Attempt::stand_in()
         };
+        // From now on, that the task has succeeded says nothing of how long it takes.
+        self.edit_standing(key.track.task.base());
         let instance = self.edit(key);
         instance.earlier_success = None;
         if let Some(previous) = instance.attempt.replace(Box::new(attempt)) {
@@ -105,9 +106,15 @@ impl Engine {
         self.tracks[task.base()].share_definition(..);
         self.edit_standing(task.base()).pause = pause;
         for track in self.tracks.of(task).collect::<Vec<_>>() {
-            let parked = self.tracks[track].instances.iter().filter(|instance| instance.is_parked_or_ready());
-            for period in parked.map(|instance| instance.period).collect::<Vec<Period>>() {
-                self.wait_afresh(Key::new(track, period));
+            for key in
+                self.tracks[track].instances.iter().map(|instance| Key::new(track, instance.period)).collect::<Vec<_>>()
+            {
+                let instance = &mut self.tracks[key];
+                if instance.is_parked_or_ready() {
+                    instance.time = instance.time.max(self.clock.now);
+                    self.wait_afresh(key);
+                }
+                self.keep_an_eye_on(key);
             }
             self.notice_all(track, self.tracks[track].whole());
         }

@@ -210,7 +210,7 @@ impl Engine {
             while let Some(key) = self.woken.pop_front() {
                 self.reconsider(key);
             }
-            if !self.spread_claims() && !self.apply_policies() && !self.dispatch() && !self.review() {
+            if !self.spread_claims() && !self.dispatch() && !self.apply_policies() && !self.review() {
                 return self.take_effects();
             }
         }

@@ -43,8 +43,7 @@ struct Search<'a> {
 pub struct Found {
     pub due: Vec<Target>,
     pub skipped: Vec<Target>,
-    /// Due already, but for a backfill.
-    promoted: Vec<Key>,
+    due_already: Vec<Key>,
     unfinished: usize,
 }
 
@@ -54,11 +53,14 @@ impl Engine {
     }
 
     pub(super) fn need_within(&mut self, targets: &[Target], scope: Option<Scope>) -> Result<Needed, TooMany> {
-        let Found { mut due, skipped, promoted, unfinished } = self.search(targets, scope)?;
+        let Found { mut due, skipped, due_already, unfinished } = self.search(targets, scope)?;
         for Target { track, span } in skipped {
             self.skip(track, span);
         }
-        promoted.into_iter().for_each(|key| self.promote(key));
+        match scope {
+            Some(Scope { id, .. }) => self.repairs.borrow(id, due_already),
+            None => due_already.into_iter().for_each(|key| self.promote(key)),
+        }
         // Ready instances start in the order in which they were woken: that of the definitions, oldest first.
         due.sort_by_key(|target| (self.tracks[target.track].position, target.span));
         let mut retried = Vec::new();
@@ -133,16 +135,17 @@ impl Search<'_> {
         let key = Key::new(track, period);
         let instance = self.engine.tracks.instance(key);
         let id = self.scope.map(|scope| scope.id).filter(|&id| id != RepairId::NONE);
-        if instance.is_some_and(|instance| Some(instance.repair) == id) {
+        let has_borrowed = |id| self.engine.repairs.open.get(&id).is_some_and(|open| open.borrowed.contains(&key));
+        if id.zip(instance).is_some_and(|(id, instance)| instance.repair == id || has_borrowed(id)) {
             // The backfill has been here.
             return Ok(());
         }
         match self.engine.state(key) {
-            state if state.is_due() && self.engine.tracks[key].has_a_run_ahead() => {
-                let is_deferred = self.scope.is_none() && self.engine.tracks[key].marks.contains(Marks::BACKFILL);
-                self.found.promoted.extend(is_deferred.then_some(key));
+            state if state.is_due() && self.engine.tracks[key].has_a_run_ahead() => self.found.due_already.push(key),
+            State::Running if self.engine.will_run(key) => {
+                self.found.due_already.push(key);
+                return self.count();
             }
-            State::Running if self.engine.will_run(key) => return self.count(),
             State::Idle if self.engine.awaits_slot(key) => {}
             _ => self.found.due.push(Target { track, span: period }),
         }

@@ -144,7 +144,7 @@ impl Engine {
         from: usize,
         mut look: impl FnMut(usize, Key, &Instance) -> Option<T>,
     ) -> Option<T> {
-        let parent = Target { track: key.track, span: self.period(key) };
+        let parent = self.only(key);
         let search = self.children(key.track, from).try_for_each(|(index, child)| {
             self.readers_in(parent, (index, child), |period| {
                 let reader = Key::new(child, period);

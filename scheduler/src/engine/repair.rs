@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use watchpot_model::{Period, Time, limits};
 
 use super::{
-    Cancelled, Engine, Key, Record, RepairId, Revision, State, Target, attempt::Stop, backfill::Cursor, instance::Marks,
+    Cancelled, Engine, Instance, Key, Record, RepairId, Revision, State, Target, attempt::Stop, backfill::Cursor,
+    instance::Marks,
 };
 
 /// What an instance has only while a repair alone needs it.
@@ -57,6 +58,8 @@ pub struct Repairs {
     pub open: BTreeMap<RepairId, Open>,
     /// The open backfills.
     pub cursors: BTreeMap<RepairId, Cursor>,
+    /// Those that may have borrowed instances.
+    borrowers: BTreeSet<RepairId>,
     edited: BTreeSet<RepairId>,
 }
 
@@ -65,9 +68,23 @@ pub struct Repairs {
 pub struct Open {
     pub members: BTreeSet<Key>,
     running: BTreeSet<Key>,
+    /// What it needs, and found due for other reasons. After a restart only a backfill finds these again.
+    pub borrowed: BTreeSet<Key>,
+}
+
+impl Repair {
+    fn count(&mut self, verdict: State) {
+        self.done += u64::from(verdict.is_done());
+        self.failed += u64::from(verdict == State::Failed || (verdict.is_failure() && !self.is_cancelled));
+    }
 }
 
 impl Repairs {
+    pub fn borrow(&mut self, id: RepairId, keys: impl IntoIterator<Item = Key>) {
+        self.open.get_mut(&id).expect("the repair is open").borrowed.extend(keys);
+        self.borrowers.insert(id);
+    }
+
     pub fn edit(&mut self, id: RepairId) -> &mut Repair {
         self.edited.insert(id);
         self.all.get_mut(&id).expect("the repair is known")
@@ -92,42 +109,58 @@ impl Engine {
 
     /// How many of its instances are due, and how many of those are running.
     pub fn repair_load(&self, id: RepairId) -> (usize, usize) {
-        self.repairs.open.get(&id).map_or((0, 0), |open| (open.members.len(), open.running.len()))
+        self.repairs.open.get(&id).map_or((0, 0), |open| (open.members.len() + open.borrowed.len(), open.running.len()))
     }
 
     /// What must succeed for a repair to be done, as far as it has got.
     pub fn repair_targets(&self, id: RepairId) -> Vec<Target> {
-        let members = self.repairs.open.get(&id).into_iter().flat_map(|open| &open.members);
-        let members = members.map(|&key| Target { track: key.track, span: self.period(key) });
-        let has_reached_all = !self.repairs.all[&id].is_cancelled && !self.is_unfolding(id);
+        let members = self.repairs.open.get(&id).into_iter().flat_map(|open| open.members.iter().chain(&open.borrowed));
+        let members = members.map(|&key| self.only(key));
+        let has_reached_all = !self.is_unfolding(id);
         let named = self.repairs.targets[&id].iter().copied().filter(|&target| has_reached_all && self.exists(target));
         members.chain(named).collect()
     }
 
-    /// Leaves alone what other work needs too.
+    /// What other work needs too goes on, and keeps the repair open.
     pub fn cancel_repair(&mut self, id: RepairId) -> Cancelled {
-        let Some(open) = self.repairs.open.get(&id) else { return Cancelled::default() };
-        let (members, mut count) = (open.members.clone(), Cancelled::default());
+        let Some(open) = self.repairs.open.get_mut(&id) else { return Cancelled::default() };
+        open.borrowed.clear();
         self.repairs.edit(id).is_cancelled = true;
         self.repairs.cursors.remove(&id);
         self.end_sweep();
-        for key in members {
+        let mut count = Cancelled::default();
+        for key in self.needed_alone_by(id) {
             let (marks, state) = (self.tracks[key].marks, self.tracks[key].state);
-            if !marks.contains(Marks::BOUND) {
-                self.leave_repair(key, State::Idle);
-            } else if state == State::Running {
+            if state == State::Running {
                 self.stop(key, Stop::Cancelled);
                 count.stopping += 1;
-            } else {
-                self.leave_repair(key, State::Idle);
-                match marks.contains(Marks::BACKFILL) {
-                    true => self.withdraw(key),
-                    false => self.finish(key, State::Cancelled),
-                }
-                count.cancelled += 1;
+                continue;
             }
+            self.leave_repair(key, State::Idle);
+            if marks.contains(Marks::BACKFILL) {
+                self.withdraw(key)
+            } else {
+                self.finish(key, State::Cancelled)
+            }
+            count.cancelled += 1;
         }
         count
+    }
+
+    fn needed_alone_by(&self, id: RepairId) -> BTreeSet<Key> {
+        let Repairs { open, .. } = &self.repairs;
+        let is_unshared = |key: &Key| {
+            self.tracks[*key].marks.contains(Marks::BOUND) && open.values().all(|other| !other.borrowed.contains(key))
+        };
+        let mut alone: BTreeSet<Key> = open[&id].members.iter().copied().filter(is_unshared).collect();
+        let is_awaited = |&key: &Key| {
+            let is_other_work =
+                |_, reader, own: &Instance| (own.has_a_run_ahead() && !alone.contains(&reader)).then_some(());
+            self.find_reader(key, 0, is_other_work).is_some()
+        };
+        let awaited: Vec<Target> = alone.iter().copied().filter(is_awaited).map(|key| self.only(key)).collect();
+        self.survey(&awaited).into_iter().flat_map(|survey| survey.unfinished).for_each(|key| _ = alone.remove(&key));
+        alone
     }
 
     pub(super) fn open_repair(
@@ -156,28 +189,40 @@ impl Engine {
         marks
     }
 
-    /// Counts a due instance as part of a repair, unless it is part of another.
+    /// Counts a due instance as part of an open repair. If it is part of another, this one borrows it.
     pub(super) fn join_repair(&mut self, key: Key, id: RepairId) {
-        if self.tracks[key].repair == RepairId::NONE
-            && let Some(open) = self.repairs.open.get_mut(&id)
-        {
-            open.members.insert(key);
-            open.running.extend((self.tracks[key].state == State::Running).then_some(key));
+        if self.tracks[key].repair == RepairId::NONE {
+            self.repairs.open.get_mut(&id).expect("the repair is open").members.insert(key);
             self.edit(key).repair = id;
+            self.count_for_repair(key);
+        } else if self.tracks[key].repair != id {
+            self.repairs.borrow(id, [key]);
+        }
+    }
+
+    /// Call this when an instance that was not due is again. A repair that it has failed in gets it back.
+    pub(super) fn rejoin_repair(&mut self, key: Key) {
+        let id = mem::take(&mut self.tracks[key].repair);
+        if self.repairs.open.contains_key(&id) && !self.repairs.all[&id].is_cancelled {
+            let failed = &mut self.repairs.edit(id).failed;
+            *failed = failed.saturating_sub(1);
+            match self.tracks[key].marks.intersects(BINDING) {
+                true => self.repairs.borrow(id, [key]),
+                false => self.join_repair(key, id),
+            }
         }
     }
 
     /// Call this when an instance has a verdict that its repair can do with, or will have none.
     pub(super) fn leave_repair(&mut self, key: Key, verdict: State) {
+        self.return_borrowed(key, verdict, Revision::NONE);
         let id = self.tracks[key].repair;
         let Some(open) = self.repairs.open.get_mut(&id) else { return };
         if !open.members.remove(&key) {
             return;
         }
         open.running.remove(&key);
-        let repair = self.repairs.edit(id);
-        repair.done += u64::from(verdict.is_done());
-        repair.failed += u64::from(verdict == State::Failed || (verdict.is_failure() && !repair.is_cancelled));
+        self.repairs.edit(id).count(verdict);
         let instance = self.edit(key);
         instance.marks -= BINDING;
         // A backfill tells its own failures by this, and does not retry them.
@@ -185,6 +230,19 @@ impl Engine {
             instance.repair = RepairId::NONE;
         }
         self.enqueue(key);
+    }
+
+    /// Call this when an instance has any verdict, with the oldest change that it `lacks`.
+    pub(super) fn return_borrowed(&mut self, key: Key, verdict: State, lacks: Revision) {
+        let Repairs { all, open, borrowers, edited, .. } = &mut self.repairs;
+        borrowers.retain(|id| {
+            let Some((open, repair)) = open.get_mut(id).zip(all.get_mut(id)) else { return false };
+            if repair.revision < lacks && open.borrowed.remove(&key) {
+                repair.count(verdict);
+                edited.insert(*id);
+            }
+            !open.borrowed.is_empty()
+        });
     }
 
     /// Call this when an attempt has started or ended.
@@ -229,7 +287,7 @@ impl Engine {
         let mut records = Vec::new();
         for id in mem::take(&mut self.repairs.edited) {
             let Some(open) = self.repairs.open.get(&id) else { continue };
-            if open.members.is_empty() && !self.is_unfolding(id) {
+            if open.members.is_empty() && open.borrowed.is_empty() && !self.is_unfolding(id) {
                 self.repairs.open.remove(&id);
                 self.repairs.cursors.remove(&id);
                 self.repairs.all.get_mut(&id).expect("it was open").ended = Some(self.clock.now);

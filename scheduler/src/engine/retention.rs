@@ -2,14 +2,16 @@
 //!
 //! A pass goes through the failures in memory and then the attempts in the store, a few in each turn.
 
-use std::time::Duration;
+use std::{cell::OnceCell, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use watchpot_model::{Period, Time};
 
-use super::{Attempt, AttemptId, Engine, Instance, Key, Record, State, TaskId, TrackId, instance::Marks};
+use super::{
+    Attempt, AttemptId, Engine, Instance, Key, Record, State, TaskId, TrackId, instance::Marks, ranges::Ranges,
+};
 
-/// Tracks and failures that one turn looks at.
+/// Tracks, failures and their children that one turn looks at.
 const PER_TURN: usize = 1000;
 /// A pass is made ten times in the shortest retention, within these bounds.
 const INTERVALS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(3600));
@@ -32,12 +34,13 @@ pub struct Bookmark {
 
 /// What holds for all the attempts of one track.
 struct Keep {
-    track: TrackId,
     ended_after: Time,
     /// Its latest success, and the latest period that has finished at all.
     latest: [Option<Time>; 2],
-    /// Children whose slots are to come will read the periods from here on.
-    unread_from: Time,
+    /// Where the periods in this page start.
+    starts: Period,
+    /// Those of them that a child has yet to read.
+    unread: OnceCell<Ranges>,
 }
 
 impl Bookmark {
@@ -60,7 +63,17 @@ impl Engine {
             // A track without failures costs a look too.
             starts.chain([Time::LATEST]).map(move |start| Key { track, start })
         });
-        let expired: Vec<Key> = candidates.by_ref().take(PER_TURN).filter(|&key| self.is_old_failure(key)).collect();
+        let (mut expired, mut work) = (Vec::new(), 0);
+        while work < PER_TURN
+            && let Some(key) = candidates.next()
+        {
+            work += 1;
+            if self.is_old_failure(key) {
+                work += self.graph().children(self.position(key.track)).count();
+                let blocks = self.find_reader(key, 0, |_, _, reader| reader.state.is_due().then_some(())).is_some();
+                expired.extend((!blocks).then_some(key));
+            }
+        }
         let next = candidates.next();
         drop(candidates);
         for key in expired {
@@ -74,7 +87,11 @@ impl Engine {
     pub fn expire_attempts(&mut self, mut from: Bookmark, page: &[(Key, Attempt)]) -> Bookmark {
         for attempts in page.chunk_by(|(a, _), (b, _)| a.track == b.track) {
             // The track of a removed task or scenario has nothing to keep.
-            let keep = self.tracks.get(attempts[0].0.track).map(|_| self.keep(attempts[0].0.track));
+            let (first, last) = (attempts[0].0, attempts[attempts.len() - 1].0);
+            let keep = self
+                .tracks
+                .get(first.track)
+                .map(|_| self.keep(first.track, Period { start: first.start, end: last.start.just_after() }));
             for &(key, ref attempt) in attempts {
                 let follows_a_kept_one = from.is_kept && from.after.key == key && key.is_period();
                 let is_kept = follows_a_kept_one || keep.as_ref().is_some_and(|keep| self.keeps(keep, key, attempt));
@@ -115,29 +132,44 @@ impl Engine {
             self.tracks[key.track].finished.all().last().is_some_and(|last| last.span.end == instance.period.end);
         instance.time + self.graph().retention(self.position(key.track)) <= self.clock.now
             && !is_latest
-            && self.find_reader(key, 0, |_, _, reader| reader.state.is_due().then_some(())).is_none()
+            // An open backfill would take it for a missing period.
+            && !self.repairs.open.contains_key(&instance.repair)
     }
 
-    fn keep(&self, id: TrackId) -> Keep {
+    fn keep(&self, id: TrackId, starts: Period) -> Keep {
         let (track, calendar) = (&self.tracks[id], self.calendar(id));
         let latest = |counts: fn(State) -> bool| {
             Some(calendar?.ending(track.finished.all().iter().rfind(|range| counts(range.state))?.span.end).start)
         };
-        let next_need = |(index, child): (usize, TrackId)| {
-            let next = match self.tracks[child].timeline().zip(self.tracks[child].lifetime) {
-                Some((own, lifetime)) => Some(own.calendar.starting(own.covered.max(lifetime.start)))
-                    .filter(|next| next.overlaps(lifetime))?,
-                None => Period::UNSCHEDULED,
-            };
-            Some(self.needed(child, next, self.child_edge(id, index), self.revision()).span.start)
-        };
-        let children = self.children(id, 0).filter(|_| calendar.is_some());
         Keep {
-            track: id,
             ended_after: self.clock.now - self.graph().retention(track.position),
             latest: [latest(|state| state == State::Succeeded), latest(|state| state != State::Skipped)],
-            unread_from: children.filter_map(next_need).min().unwrap_or(Time::LATEST),
+            starts,
+            unread: OnceCell::new(),
         }
+    }
+
+    /// At least the periods of `id` within `span` that an unfinished child needs, or one whose slot is to come.
+    fn unread(&self, id: TrackId, span: Period) -> Ranges {
+        let mut unread = Ranges::default();
+        let Some(calendar) = self.calendar(id) else { return unread };
+        let span = calendar.overlapping(span.intersection(Period::ALL_TIME));
+        for (index, child) in self.children(id, 0) {
+            let (track, edge) = (&self.tracks[child], self.child_edge(id, index));
+            let need = |period| self.needed(child, period, edge, self.revision()).span;
+            let mut add = |needed: Period| unread.set(needed, State::Waiting, |_| {});
+            let Some((own, lifetime)) = track.timeline().zip(track.lifetime) else {
+                add(Period { end: Time::LATEST, ..need(Period::UNSCHEDULED) });
+                continue;
+            };
+            let near = calendar.near_needers(&own.calendar, span, edge.reach, own.covered);
+            track.instances.within(near).for_each(|unfinished| add(need(unfinished.period)));
+            let next = own.calendar.starting(own.covered.max(lifetime.start));
+            if next.overlaps(lifetime) {
+                add(Period { end: Time::LATEST, ..need(next) });
+            }
+        }
+        unread
     }
 
     fn keeps(&self, keep: &Keep, key: Key, attempt: &Attempt) -> bool {
@@ -153,11 +185,7 @@ impl Engine {
             };
             return self.holds(AttemptId { key, number: attempt.number }) || instance.is_some_and(is_a_retry_of);
         }
-        let is_unread = || {
-            let has_yet_to_read = |_, _, reader: &Instance| (!reader.state.is_done()).then_some(());
-            key.start >= keep.unread_from
-                || (self.tracks[keep.track].is_scheduled() && self.find_reader(key, 0, has_yet_to_read).is_some())
-        };
+        let is_unread = || keep.unread.get_or_init(|| self.unread(key.track, keep.starts)).at(key.start).is_some();
         instance.is_some_and(|instance| instance.state != State::Idle)
             || keep.latest.contains(&Some(key.start))
             || (attempt.outputs().is_some_and(|outputs| !outputs.is_empty()) && is_unread())

@@ -89,6 +89,11 @@ impl Engine {
         self.tracks[track].timeline().map(|timeline| &timeline.calendar)
     }
 
+    /// The periods in a row with this one that have finished as it has.
+    pub fn finished_alike(&self, key: Key) -> Option<Period> {
+        self.tracks[key.track].finished.at(key.start).map(|range| range.span)
+    }
+
     /// The missing periods in a row, from this one up to the latest whose slot has passed.
     pub fn missing_from(&self, Key { track, start }: Key) -> Option<Period> {
         let lifetime = self.tracks[track].lifetime?;
@@ -113,6 +118,10 @@ impl Engine {
     /// The periods of a scheduled task whose slots are to come.
     pub fn future(&self, task: TrackId) -> Option<Period> {
         self.tracks[task].timeline().map(|timeline| Period { start: timeline.covered, ..Period::ALL_TIME })
+    }
+
+    pub(super) fn only(&self, key: Key) -> Target {
+        Target { track: key.track, span: self.period(key) }
     }
 
     pub fn period(&self, key: Key) -> Period {

@@ -9,6 +9,7 @@ use super::{
 /// What lasts only while an instance is due.
 const WHILE_DUE: Marks = (Marks::FIRED.union(Marks::REPEATING).union(Marks::REACHES_BACK).union(Marks::FAVOURED))
     .union(Marks::WAS_SKIPPED)
+    .union(Marks::WAS_FAILED)
     .union(Marks::EXPEDITED);
 
 impl Engine {
@@ -39,12 +40,13 @@ impl Engine {
             self.leave_line(key, verdict);
         } else {
             instance.marks |= Marks::REPEATING;
-            instance.marks -= Marks::WAS_SKIPPED | Marks::EXPEDITED;
+            instance.marks -= Marks::EXPEDITED;
             instance.ticket = 0;
             self.keep_due(key);
             if self.repair(self.tracks[key].repair).is_some_and(|repair| repair.revision < lacks) {
                 self.leave_repair(key, verdict);
             }
+            self.return_borrowed(key, verdict, lacks);
         }
         self.announce(key);
         if verdict == State::Failed {

@@ -6,7 +6,7 @@
 use watchpot_model::Period;
 
 use super::{
-    Engine, Key, RepairId, Revision, State, Target, Timer, TrackId,
+    Engine, Key, Revision, State, Target, Timer, TrackId,
     attempt::Afterwards,
     instance::{Blocker, Marks, Stage},
 };
@@ -33,7 +33,7 @@ impl Engine {
         let (was_due, period) = (instance.state.is_due(), instance.period);
         self.wait_afresh(key);
         if !was_due {
-            self.tracks[key].repair = RepairId::NONE;
+            self.rejoin_repair(key);
             self.update_range(key);
             self.clear_obstacles(key.track, period);
             self.claim_own(key);
@@ -102,7 +102,7 @@ impl Engine {
         }
         if resume.is_some() {
             // It has been waiting for a parent, and so joins the end of the line.
-            self.tracks[key].ticket = 0;
+            (self.tracks[key].ticket, self.tracks[key].time) = (0, self.clock.now);
         }
         if stage == Stage::Behind && (!self.has_parents_for(key, lacks, resume.take()) || self.cut_off(key, lacks)) {
             return;

@@ -105,7 +105,7 @@ impl Engine {
             let is_unedited = self.tracks.instance(key).is_none_or(|instance| instance.saved == Saved::Yes);
             if self.make_stale(target, marks, repair) {
                 changed.made_due += 1;
-                if should_list && is_unedited && !key.is_period() {
+                if should_list && is_unedited && !key.is_period() && self.tracks[key].repair == RepairId::NONE {
                     self.list(key);
                 }
             }
@@ -198,8 +198,12 @@ impl Engine {
             return false;
         }
         let key = self.bring_in(track, span);
-        // The change would have woken or named it, had a backfill not come first.
-        if self.tracks[key].marks.contains(Marks::BACKFILL) && (!key.is_period() || marks.contains(Marks::MUST_RUN)) {
+        let held = self.tracks[key].marks;
+        if !held.contains(Marks::BACKFILL) && held.contains(Marks::BOUND) {
+            // Cancelling an earlier rerun must not undo this change.
+            self.edit(key).marks -= Marks::BOUND;
+        } else if held.contains(Marks::BACKFILL) && (!key.is_period() || marks.contains(Marks::MUST_RUN)) {
+            // The change would have woken or named it, had the backfill not come first.
             self.promote(key);
         }
         let is_new = self.date_and_keep_due(key, marks);

@@ -68,6 +68,11 @@ impl Followers {
 impl Follower {
     /// Returns whether to go on.
     fn report(&mut self, engine: &Engine) -> bool {
+        let is_cancelled =
+            matches!(self.subject, Subject::Repair(id) if engine.repair(id).is_some_and(|repair| repair.is_cancelled));
+        if is_cancelled {
+            self.awaited = Some(Vec::new());
+        }
         // The end is noticed at once, for one look at each instance over the whole run.
         if let Some(awaited) = &mut self.awaited {
             while awaited.pop_if(|key| engine.includes(*key, self.revision)).is_some() {}
@@ -131,11 +136,7 @@ impl Follower {
                 let repair = engine.repair(id).ok_or_else(|| ErrorReason::NoSuchRepair.status("it ended long ago"))?;
                 let is_rerun = repair.kind == RepairKind::Rerun;
                 self.revision = if is_rerun { repair.revision } else { engine.revision() };
-                (
-                    engine.repair_targets(id),
-                    is_rerun && !repair.terms.only && !repair.is_cancelled,
-                    !engine.is_unfolding(id),
-                )
+                (engine.repair_targets(id), is_rerun && !repair.terms.only, !engine.is_unfolding(id))
             }
         };
         Ok((if with_descendants { engine.with_unfinished_descendants(&targets)? } else { targets }, is_all))

@@ -130,3 +130,29 @@ fn a_missing_runner_is_one_alert_after_a_grace_and_clears_when_one_comes() {
     sim.add_runner(1, gpu);
     assert_eq!(sim.news(), ["ops: Cleared: a has no runner"]);
 }
+
+#[test]
+fn an_old_delay_hushes_no_new_one_and_a_pause_only_puts_one_off() {
+    let mut sim = alerted(1, [due_within(1, scheduled("day", "@daily", &[]))], [mail("ops", &[Trouble::Late], &[])]);
+    sim.wait(26 * HOUR);
+    sim.end("day 2026-03-10", Outcome::Failed);
+    sim.work_until("2026-03-12T12:00Z");
+    sim.pause("day");
+    sim.wait(24 * HOUR);
+    assert_eq!(sim.news(), ["ops: day 2026-03-10 is late"]);
+    sim.engine.resume(TaskId(0));
+    assert_eq!(sim.news(), ["ops: day 2026-03-12 is late"]);
+}
+
+#[test]
+fn a_failed_period_clears_when_its_task_loses_its_schedule() {
+    let (alerts, mut sim) =
+        (vec![mail("ops", &[], &[])], alerted(1, [scheduled("job", "@daily", &[])], [mail("ops", &[], &[])]));
+    sim.wait(24 * HOUR);
+    sim.end("job 2026-03-10", Outcome::Failed);
+    sim.wait(SECOND);
+    sim.define(Definitions { tasks: vec![task("job", &[])], alerts, ..Definitions::default() });
+    sim.run("job");
+    sim.end("job", Outcome::Failed);
+    assert_eq!(sim.news(), ["ops: job 2026-03-10 failed", "ops: Cleared: job 2026-03-10 failed", "ops: job failed"]);
+}

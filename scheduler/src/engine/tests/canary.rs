@@ -100,3 +100,18 @@ fn a_drain_ends_one_process_when_it_is_idle_and_a_cordon_outlasts_it() {
     sim.turn();
     assert_eq!(sim.running(), ["b"]);
 }
+
+#[test]
+fn a_task_that_has_run_only_on_the_canary_has_no_usual_time_to_be_slower_than() {
+    let mut sim = Simulation::new("2026-03-02T12:00Z", 1, [scheduled("day", "@daily", &[])]);
+    sim.force("day");
+    sim.engine.start_canary(new_version(), Vec::new(), 100);
+    sim.add_runner(1, new_version());
+    sim.backfill("day", "2026-02-01", "2026-02-09", Terms::default());
+    while let [id] = sim.running_ids()[..] {
+        sim.wait(MINUTE);
+        sim.report(id, Outcome::Succeeded, Outputs::new());
+        sim.turn();
+    }
+    assert_eq!((sim.phase(), sim.engine.canary().unwrap().on_canary.attempts), (Phase::Running, 9));
+}

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::{prelude::*, test_runner::RngSeed};
-use watchpot_model::{Labels, Period};
+use watchpot_model::{AlertRule, Definitions, Graph, Labels, Period};
 
 use super::*;
 use crate::engine::*;
@@ -79,6 +79,7 @@ fn random_tasks(random: &mut fastrand::Rng, has_lags: bool) -> Vec<Task> {
                 scenarios: random.u8(..12) > 0,
                 retries: random.u32(..2),
                 retention: random.bool().then_some(MINUTE),
+                deadline: Some(HOUR),
                 timeout: random.bool().then_some(HOUR),
                 max_parallel: Some(random.u32(1..3)),
                 ..plain
@@ -86,6 +87,11 @@ fn random_tasks(random: &mut fastrand::Rng, has_lags: bool) -> Vec<Task> {
         });
     }
     tasks
+}
+
+fn with_alerts(tasks: &[Task]) -> Definitions {
+    let alerts = vec![AlertRule { email: vec!["ops@example.com".to_owned()], ..AlertRule::default() }];
+    Definitions { tasks: tasks.into(), alerts, ..Definitions::default() }
 }
 
 impl World {
@@ -235,7 +241,8 @@ impl World {
             _ => _ = task.env.insert("V".to_owned(), self.random.u8(..2).to_string()),
         }
         self.outdated.extend(self.running.keys());
-        self.sim.engine.apply(self.sim.plan(self.tasks.clone(), &[], false));
+        let graph = Graph::new(with_alerts(&self.tasks)).unwrap();
+        self.sim.engine.apply(self.sim.engine.plan(graph.into(), false));
         if self.random.bool() {
             self.sim.engine.recompute();
         }
@@ -423,6 +430,12 @@ impl World {
             self.begin_attempts();
             self.widen_allowed();
         }
+        // An alert fires once, and then clears at most once.
+        let mut told = BTreeMap::new();
+        for notice in self.sim.alerts.iter().map(|letter| &letter.notice) {
+            let is_a_clear = notice.title.starts_with("Cleared");
+            assert_eq!(told.insert(notice.alert, is_a_clear), is_a_clear.then_some(false), "{notice:?}");
+        }
         let engine = &self.sim.engine;
         for wait in self
             .waits
@@ -458,7 +471,7 @@ proptest! {
         // A lag does without a period that nobody has run, as in a scenario, and so is no pure function.
         let has_lags = random.u8(..4) == 0;
         let (tasks, mut sim) = (random_tasks(&mut random, has_lags), Simulation::empty(at("2026-03-10T09:20Z"), false));
-        sim.carry_out(sim.plan(tasks.clone(), &[], true));
+        sim.define(with_alerts(&tasks));
         sim.add_runner(random.u32(1..5), Labels::new());
         let (edits, warehouse, running, outdated, numbers, waits, watched, story) = Default::default();
         let mut world = World { sim, random, tasks, edits, warehouse, running, outdated, numbers, waits, watched, story };

@@ -130,6 +130,7 @@ fn a_backfill_retries_the_failures_that_it_finds_but_not_its_own() {
     sim.started.clear();
     sim.run("month 2026-01");
     assert_eq!(sim.work_off().len(), 21);
+    assert!(sim.engine.repair(id).is_some_and(|repair| (repair.done, repair.failed) == (21, 0)));
 }
 
 #[test]
@@ -277,4 +278,51 @@ fn a_filter_by_state_agrees_with_asking_each_period() {
         assert!(!expected.is_empty() && found.eq(expected), "{state:?}");
     }
     assert_eq!(sim.engine.in_states(Target { span: Period::ALL_TIME, ..month }, &[State::Ready]).len(), 2);
+}
+
+#[test]
+fn overlapping_backfills_wait_for_each_other_and_cancelling_one_spares_the_other() {
+    for cancels_both in [false, true] {
+        let mut sim = Simulation::new(NOW, 0, [scheduled("raw", "@daily", &[]), scheduled("day", "@daily", &["raw"])]);
+        let first = sim.backfill("day", "2026-03-01", "2026-03-08", Terms::default());
+        let second = sim.backfill("day", "2026-03-05", "2026-03-06", Terms::default());
+        sim.restart(Duration::ZERO);
+        assert_eq!((sim.engine.repair(second).unwrap().ended, sim.engine.cancel_repair(first).cancelled), (None, 12));
+        if cancels_both {
+            assert_eq!([second, first].map(|id| sim.engine.cancel_repair(id).cancelled), [0, 4]);
+        }
+        sim.add_runner(1, Default::default());
+        let second = (sim.work_off().len(), sim.engine.repair(second).unwrap());
+        assert!(
+            second.0 == second.1.done as usize
+                && second.0 == if cancels_both { 0 } else { 4 }
+                && second.1.ended.is_some()
+        );
+    }
+}
+
+#[test]
+fn cancelling_a_rerun_spares_what_a_change_a_run_or_a_slot_has_needed_since() {
+    let day = |name, parents| Task { after_previous: true, ..scheduled(name, "@daily", parents) };
+    type Step = fn(&mut Simulation);
+    let cases: [(&str, Step); 3] =
+        [("u", |sim| _ = sim.touch("in")), ("u", |sim| _ = sim.run("v")), ("a", |sim| sim.wait(12 * HOUR))];
+    for (named, meanwhile) in cases {
+        let mut sim =
+            settled(1, [source("in"), task("u", &["in"]), task("v", &["u"]), day("a", &[]), day("b", &["a"])]);
+        let (id, _) = sim.engine.rerun(&sim.targets(named), Terms::default(), &Default::default()).unwrap();
+        sim.turn();
+        meanwhile(&mut sim);
+        assert_eq!(sim.engine.cancel_repair(id), Cancelled::default());
+    }
+}
+
+#[test]
+fn a_failure_is_a_failure_again_when_the_backfill_that_would_retry_it_is_cancelled() {
+    let mut sim = Simulation::new(NOW, 1, [scheduled("day", "@daily", &[])]);
+    sim.run("day");
+    sim.end("day 2026-03-09", Outcome::Failed);
+    let id = sim.backfill("day", "2026-03-08", "2026-03-09", Terms::default());
+    sim.engine.cancel_repair(id);
+    assert_eq!(sim.state("day"), State::Failed);
 }

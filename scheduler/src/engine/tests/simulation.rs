@@ -425,7 +425,11 @@ impl Simulation {
         let members =
             |engine: &Engine| Vec::from_iter(engine.repairs.open.iter().map(|(&id, open)| (id, open.members.clone())));
         assert_eq!((members(engine), &engine.repairs.all), (members(&reloaded), &reloaded.repairs.all));
-        engine.repairs.open.keys().for_each(|&id| assert_eq!(engine.repair_load(id), reloaded.repair_load(id)));
+        for (id, open) in &engine.repairs.open {
+            assert!(open.members.iter().chain(&open.borrowed).all(|&key| engine.state(key).is_due()), "{id:?}");
+            assert!(engine.repair_load(*id).0 > 0 || engine.is_unfolding(*id), "{id:?} has nothing left, and is open");
+        }
+        engine.repairs.open.keys().for_each(|&id| assert_eq!(engine.repair_load(id).1, reloaded.repair_load(id).1));
         let stored = |table| self.store.keys().filter(|key| key.0 == table).count();
         assert_eq!((stored(RANGES), stored(INSTANCES)), (ranges, instances));
         assert_eq!(engine.queue.ready.tracks(), ready.into_iter().collect());

@@ -33,6 +33,20 @@ fn a_failure_is_found_behind_a_parent_that_is_only_slow() {
 }
 
 #[test]
+fn the_fix_for_a_failure_retries_those_in_a_row_with_it() {
+    let mut sim = Simulation::new(NOW, 1, [scheduled("raw", "0 */8 * * *", &[]), scheduled("day", "@daily", &["raw"])]);
+    sim.run("day");
+    for outcome in [Outcome::Succeeded, Outcome::Failed, Outcome::Failed] {
+        sim.report(sim.running_ids()[0], outcome, Outputs::new());
+        sim.turn();
+    }
+    assert_eq!(
+        why(&sim.engine, "default", sim.key("day")).fix,
+        "watchpot run raw --from 2026-03-09T08:00 --to 2026-03-09T16:00"
+    );
+}
+
+#[test]
 fn time_sources_pauses_and_missing_history_are_told_apart() {
     let file = Task { schedule: Some("@daily".to_owned()), ..source("file") };
     let tasks = [

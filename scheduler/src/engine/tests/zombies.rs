@@ -48,12 +48,8 @@ impl Simulation {
     }
 
     fn zombies(&self) -> Vec<String> {
-        let found = self
-            .engine
-            .version
-            .ids
-            .iter()
-            .flat_map(|&task| ZombieKind::NAMES.map(|(_, kind)| self.engine.zombie(task, kind, 5)));
+        let found =
+            self.engine.zombies(&self.engine.version.ids, &ZombieKind::NAMES.map(|(_, kind)| kind), 5).into_iter();
         let brief = |zombie: Zombie| {
             format!(
                 "{} {:?} {} {}m",
@@ -63,7 +59,7 @@ impl Simulation {
                 zombie.wasted.as_secs() / 60
             )
         };
-        found.flatten().map(brief).collect()
+        found.map(brief).collect()
     }
 
     fn paused(&self) -> Vec<&str> {
@@ -116,4 +112,20 @@ fn a_policy_acts_on_what_it_names_and_never_on_a_core_link() {
     sim.engine.resume(sim.key("empty").track.task);
     sim.haunt(1);
     assert_eq!(sim.paused(), ["orphan"]);
+}
+
+#[test]
+fn a_backlog_that_is_being_worked_off_is_not_stuck() {
+    let policy =
+        ZombiePolicy { when: vec![ZombieKind::Stuck], action: Some(ZombieAction::Succeed), ..ZombiePolicy::default() };
+    let tasks = vec![scheduled("day", "40 0 * * *", &[]), scheduled("often", "*/3 * * * *", &["day"])];
+    let mut sim = Simulation::empty(at("2026-03-10T23:50Z"), false);
+    sim.define(Definitions { tasks, zombies: vec![policy], ..Definitions::default() });
+    sim.add_runner(1, Labels::new());
+    sim.haunt(2);
+    sim.pause("often");
+    sim.haunt(1);
+    sim.engine.resume(sim.key("often").track.task);
+    sim.haunt(1);
+    assert!(sim.past.len() > 75 && sim.past.values().all(|attempt| attempt.note.is_none()));
 }
