@@ -99,8 +99,8 @@ impl Engine {
         let (new, pass) = (self.claim(key).with(claim), self.labels.pass);
         let instance = &mut self.tracks[key];
         let old = std::mem::replace(&mut instance.claim, new);
-        let is_repaired =
-            new.is_subscribed() && new.request == claim.request && std::mem::replace(&mut instance.pass, pass) != pass;
+        // An older request may have its label here and yet no longer come this way, as when its target was cancelled.
+        let is_repaired = claim.is_subscribed() && std::mem::replace(&mut instance.pass, pass) != pass;
         match instance.state {
             State::Waiting if new.revision < old.revision && instance.stage == Stage::Able => self.woken.push_back(key),
             State::Ready if old.revision < new.revision.min(self.counters.revision) => self.wait_afresh(key),

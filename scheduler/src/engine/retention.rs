@@ -86,8 +86,12 @@ impl Engine {
     /// Deletes those of `page`, the stored attempts that follow `from`, that have expired.
     pub fn expire_attempts(&mut self, mut from: Bookmark, page: &[(Key, Attempt)]) -> Bookmark {
         for attempts in page.chunk_by(|(a, _), (b, _)| a.track == b.track) {
-            // The track of a removed task or scenario has nothing to keep.
             let (first, last) = (attempts[0].0, attempts[attempts.len() - 1].0);
+            if self.task_name(first.track.task).is_some() && self.scenario_name(first.track.scenario).is_some() {
+                // A new leader has no track for a task that the scenario shares again, though its attempts still count.
+                self.own_track(first.track);
+            }
+            // A removed task or scenario has nothing to keep.
             let keep = self
                 .tracks
                 .get(first.track)

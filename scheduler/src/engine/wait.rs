@@ -108,10 +108,12 @@ impl Engine {
             return;
         }
         self.tracks[key].stage = Stage::Able;
-        if (wanted > lacks || stage == Stage::Able)
-            && (!self.has_parents_for(key, wanted, resume) || self.cut_off(key, wanted))
-        {
-            return self.enqueue(key);
+        if wanted > lacks || stage == Stage::Able {
+            if !self.has_parents_for(key, wanted, resume) {
+                return self.enqueue(key);
+            } else if self.cut_off(key, wanted) {
+                return;
+            }
         }
         if self.tracks[key.track].nature.is_paused {
             self.enqueue(key);

@@ -388,3 +388,20 @@ fn a_request_outlives_a_later_change_that_idles_a_manual_parent_or_fails() {
     sim.end("n", Failed);
     assert_eq!([0, 1].map(|revision| sim.engine.includes(sim.key("n"), Revision(revision))), [true, false]);
 }
+
+#[test]
+fn a_period_can_become_fresh_without_running_once_a_change_has_been_undone() {
+    let day = Task { schedule: Some("@daily".to_owned()), ..model("day", &["rates"]) };
+    let mut sim = Simulation::new("2026-03-02T12:00Z", 1, [model("rates", &[]), day]);
+    sim.run("day");
+    sim.end_with("rates", "x");
+    sim.work_off();
+    sim.set("rates", "p", "1");
+    sim.end_with("rates", "y");
+    sim.pause("day");
+    sim.set("day", "p", "0");
+    sim.set("rates", "p", "0");
+    sim.restart(Duration::ZERO);
+    sim.end_with("rates", "x");
+    assert_eq!((sim.work_off().len(), sim.state("day")), (2, State::Succeeded));
+}

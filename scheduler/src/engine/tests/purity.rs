@@ -232,12 +232,19 @@ impl World {
     fn change_a_definition(&mut self) {
         let index = self.random.usize(..self.tasks.len());
         let after = random_parents(&mut self.random, &self.tasks[..index], false, false);
+        let has_schedules = self.tasks[..index].iter().any(|task| task.schedule.is_some());
         let task = &mut self.tasks[index];
         match self.random.u8(..3) {
             _ if task.is_source() => {}
             0 => task.scenarios = !task.scenarios,
             _ if task.schedule.is_some() => {}
-            1 => task.after = after,
+            1 => {
+                // An open wait may now read periods that were the latest when it began, which nobody has noted.
+                if has_schedules {
+                    self.waits.iter_mut().for_each(|wait| _ = wait.allowed.insert(Fact::default()));
+                }
+                task.after = after;
+            }
             _ => _ = task.env.insert("V".to_owned(), self.random.u8(..2).to_string()),
         }
         self.outdated.extend(self.running.keys());

@@ -120,3 +120,16 @@ fn a_rollback_undoes_a_rename_and_old_versions_go() {
     sim.restart(Duration::ZERO);
     assert!(sim.engine.versions().map(|(number, _)| number).eq(14..=63));
 }
+
+#[test]
+fn a_task_that_a_scenario_has_shared_for_a_while_reuses_no_number_there() {
+    let mut sim = settled(1, [Task { schedule: Some("@daily".to_owned()), ..model("day", &[]) }]);
+    sim.create_scenario("high");
+    for value in [Some("1"), None, Some("2")] {
+        sim.change(&[sim.edit("high/day", "p", value)]);
+        sim.succeed_all();
+        sim.restart(Duration::ZERO);
+        sim.tidy();
+    }
+    assert_eq!(Vec::from_iter(sim.started.iter().map(|started| started.id.number)), [1, 2]);
+}

@@ -181,3 +181,16 @@ fn a_failure_under_a_later_change_is_no_obstacle_to_an_earlier_request() {
     sim.succeed_all();
     assert!(sim.engine.includes(key, revision));
 }
+
+#[test]
+fn a_wait_still_learns_of_its_obstacle_when_an_older_watchers_target_is_cancelled() {
+    let mut sim =
+        settled(1, [Task { manual: true, ..model("export", &[]) }, model("mid", &["export"]), task("end", &["mid"])]);
+    sim.set("export", "p", "1");
+    sim.set("mid", "p", "1");
+    sim.engine.keep_watching(sim.key("end"));
+    let request = sim.wait_for("mid");
+    sim.cancel("end");
+    sim.wait(MINUTE);
+    assert_eq!(sim.engine.obstacle(sim.key("mid"), Some(request)), Some(sim.key("export")));
+}
