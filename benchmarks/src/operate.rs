@@ -30,7 +30,7 @@ pub struct Options {
     #[arg(long, default_value_t = 100_000)]
     size: usize,
     /// The lengths of the hourly backfills
-    #[arg(long, value_delimiter = ',', default_value = "2,10,40")]
+    #[arg(long, value_delimiter = ',', default_value = "2,10,40,100")]
     years: Vec<u32>,
 }
 

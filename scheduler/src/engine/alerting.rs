@@ -143,7 +143,9 @@ impl Engine {
         };
         let id = self.incident_of_failure(root).unwrap_or_else(|| {
             let ends_with_its_members = !matches!(origin, Origin::Need(..));
-            let id = self.incident_for(origin, Trouble::Late, key, root);
+            // A delay moves down the graph, and is the same one still.
+            let moved_on = self.incident_of_delay(root).filter(|_| ends_with_its_members);
+            let id = moved_on.unwrap_or_else(|| self.incident_for(origin, Trouble::Late, key, root));
             self.incidents.edit(id).members.extend(ends_with_its_members.then_some(key));
             id
         });

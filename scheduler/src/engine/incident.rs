@@ -9,7 +9,9 @@ use std::{
 use serde::{Deserialize, Serialize};
 use watchpot_model::{Destination, Labels, Period, Time, Trouble};
 
-use super::{Engine, IncidentId, Key, Record, State, Target, TaskId, descent::Descent, explain::SEARCHED_EDGES};
+use super::{
+    Engine, IncidentId, Key, Record, State, Target, TaskId, descent::Descent, explain::SEARCHED_EDGES, instance::Marks,
+};
 
 /// Blocked instances are counted up to here, which takes some ten milliseconds.
 pub const COUNTED: usize = 100_000;
@@ -121,6 +123,12 @@ impl Engine {
             .of(&Origin::Failure(key.track.task))
             .find(|(_, incident)| incident.members.contains(&key))
             .map(|(id, _)| id)
+    }
+
+    /// The incident that has `key` among its late instances.
+    pub(super) fn incident_of_delay(&self, key: Key) -> Option<IncidentId> {
+        self.tracks.instance(key).filter(|instance| instance.marks.contains(Marks::TOLD_LATE))?;
+        self.incidents.open.iter().rfind(|(_, incident)| incident.members.contains(&key)).map(|(&id, _)| id)
     }
 
     /// An old trouble that nobody has mended must not hush a new one.

@@ -16,6 +16,9 @@
 //!
 //! The order of work comes from `tier`, and from the `claim` that an `audience` puts on what it needs,
 //! which `labels` spreads.
+//!
+//! The person on call has `explain`, `repair`, `intervene`, `cordon` and `canary`. The engine looks after itself with
+//! `retention`, `alerting` (which opens an `incident`) and `zombie` (which goes by a task's `health`).
 
 mod alerting;
 mod apply;

@@ -101,6 +101,7 @@ fn all_that_is_late_for_one_slow_task_is_one_alert_until_the_last_is_done() {
         scheduled("slow", "@daily", &[]),
         due_within(1, scheduled("a", "@daily", &["slow"])),
         due_within(2, scheduled("b", "@daily", &["slow"])),
+        due_within(5, scheduled("c", "@daily", &["b"])),
     ];
     let mut sim = alerted(1, tasks, [mail("ops", &[], &[])]);
     sim.wait(24 * HOUR);
@@ -111,6 +112,7 @@ fn all_that_is_late_for_one_slow_task_is_one_alert_until_the_last_is_done() {
     assert_eq!(sim.news(), ["ops: a 2026-03-10 is late"]);
     sim.end("slow 2026-03-10", Outcome::Succeeded);
     sim.end("a 2026-03-10", Outcome::Succeeded);
+    sim.wait(3 * HOUR);
     assert_eq!(sim.news(), [""; 0]);
     sim.work_off();
     assert_eq!(sim.news(), ["ops: Cleared: a 2026-03-10 is late"]);
