@@ -22,7 +22,11 @@ impl Cancel {
     pub async fn run(self, global: &Global) -> anyhow::Result<()> {
         let (client, mut sum) = (global.client()?, CancelResponse::default());
         let (repairs, tasks): (Vec<String>, Vec<String>) = self.names.into_iter().partition(|name| name.contains(':'));
-        let nothing = if tasks.is_empty() { "Nothing of it is due." } else { "Nothing is due in the named periods." };
+        let nothing = if tasks.is_empty() {
+            "Nothing is due that it alone needs."
+        } else {
+            "Nothing is due in the named periods."
+        };
         if !tasks.is_empty() {
             let request = CancelRequest { selection: Some(self.which.of(tasks)), request_id: random_id() };
             sum = call!(client, InstanceServiceClient::cancel, request)?;

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use watchpot_model::{Period, Reach, Time, limits};
 
 use super::{
-    Engine, Key, Range, RepairId, RepairKind, State, Target, Terms, TooMany, TrackId,
+    Engine, Instance, Key, Range, RepairId, RepairKind, State, Target, Terms, TooMany, TrackId,
     instance::Marks,
     need::{Found, Scope},
     repair::BINDING,
@@ -144,7 +144,7 @@ impl Engine {
     /// Makes an instance due for a backfill: in tier 5, unless other work is waiting for it.
     pub(super) fn make_due_for(&mut self, id: RepairId, Target { track, span }: Target) {
         let (key, only) = (Key::new(track, span), self.repairs.all[&id].terms.only);
-        let is_other_work = |_, _, reader: &super::Instance| {
+        let is_other_work = |_, _, reader: &Instance| {
             (reader.has_a_run_ahead() && !reader.marks.contains(Marks::BACKFILL)).then_some(())
         };
         let mut marks =

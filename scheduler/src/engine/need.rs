@@ -154,9 +154,11 @@ impl Search<'_> {
 
     fn go_up(&mut self, track: TrackId, span: Period) -> Result<(), TooMany> {
         // A lag never makes anything due. A failure is retried even where the child would allow it.
-        let edges = self.engine.edges(track).iter().filter(|edge| !edge.is_lagged());
-        for edge in edges.filter(|_| self.scope.is_none_or(|scope| !scope.only)) {
+        for edge in self.engine.edges(track).iter().filter(|edge| !edge.is_lagged()) {
             match self.scope {
+                Some(Scope { only: true, is_sketch: true, .. }) => {}
+                // A child waits for a missing parent by itself, but would not for a skipped one that is about to run.
+                Some(Scope { only: true, .. }) => self.walk.push_skipped_parent(track, span, edge),
                 Some(Scope { is_sketch: true, .. }) => self.walk.push_parents_of_range(track, span, edge),
                 _ => self.walk.push_parent(track, span, edge, Reach::default()),
             }

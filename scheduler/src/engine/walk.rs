@@ -55,6 +55,15 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// Adds those of the instances on `edge` that are met although they are skipped.
+    pub fn push_skipped_parent(&mut self, track: TrackId, period: Period, edge: &Edge) {
+        let engine = self.engine;
+        let needed = engine.needed(track, period, edge, engine.revision());
+        for span in self.skipped.into_iter().flat_map(|named| engine.skipped_within(needed, named)) {
+            self.push(Target { span, ..needed }, Reach::default());
+        }
+    }
+
     /// Periods in a row that the walk has not met before.
     pub fn pop(&mut self) -> Option<Target> {
         self.stack.pop()

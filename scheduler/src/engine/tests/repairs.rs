@@ -326,3 +326,13 @@ fn a_failure_is_a_failure_again_when_the_backfill_that_would_retry_it_is_cancell
     sim.engine.cancel_repair(id);
     assert_eq!(sim.state("day"), State::Failed);
 }
+
+#[test]
+fn among_the_named_tasks_a_skipped_parent_runs_first_even_without_ancestors() {
+    let children = (0..200).map(|index| scheduled(&format!("child{index}"), "@daily", &["parent"]));
+    let mut sim = Simulation::empty(at(NOW), false);
+    sim.carry_out(sim.plan(Vec::from_iter(children.chain([scheduled("parent", "@daily", &[])])), &[], true));
+    sim.add_runner(4, Default::default());
+    sim.backfill("*", "2026-02-01", "2026-02-01", Terms { runs_skipped: true, only: true, ..Terms::default() });
+    assert_eq!(sim.running(), ["parent 2026-02-01"]);
+}
