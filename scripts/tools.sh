@@ -32,7 +32,7 @@ install_tool() {
   if [ -n "$conda" ]; then
     echo "$1 is missing: installing $2 from conda-forge into $tools/$2." >&2
     "$conda" create --quiet --yes --prefix "$tools/$2" --override-channels --channel conda-forge "$2" >&2
-  elif have brew; then
+  elif [ "$3" != - ] && have brew; then
     echo "$1 is missing: installing $3 with Homebrew." >&2
     brew install "$3" >&2 && PATH=$PATH:$(brew --prefix "$3")/bin
   elif [ "$4" != - ] && have apt-get && have "${sudo:-true}"; then
@@ -57,6 +57,9 @@ need() {
       grpcurl) install_tool grpcurl grpcurl grpcurl - github.com/fullstorydev/grpcurl/cmd/grpcurl ;;
       buf) install_tool buf buf buf - github.com/bufbuild/buf/cmd/buf ;;
       shellcheck) install_tool shellcheck shellcheck shellcheck shellcheck - ;;
+      prometheus) install_tool prometheus prometheus prometheus prometheus - ;;
+      etcd) install_tool etcd etcd etcd etcd-server - ;;
+      kube-apiserver) install_tool kube-apiserver kubernetes-server - - - ;;
       python3) install_tool python3 python python python3-venv - ;;
     esac
     find_tools

@@ -1,5 +1,7 @@
 //! The benchmarks of `docs/performance.md`. Each run has a new database and new processes.
 
+mod bursts;
+mod groups;
 mod interactive;
 mod operate;
 mod shape;
@@ -21,6 +23,10 @@ enum Benchmark {
     Interactive(interactive::Options),
     /// Times `why` on a large graph, and the start of a long backfill, through the gateway
     Operate(operate::Options),
+    /// Scales runners under cron bursts, beside scaling on the length of the queue, under a simulated clock
+    Bursts(bursts::Options),
+    /// Times the autoscaler's rounds and commands with many groups, through the gateway
+    Groups(groups::Options),
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -31,6 +37,8 @@ async fn main() -> anyhow::Result<()> {
         Benchmark::Confirm(options) => waits::live::run(options).await,
         Benchmark::Interactive(options) => interactive::run(options).await,
         Benchmark::Operate(options) => operate::run(options).await,
+        Benchmark::Bursts(options) => bursts::run(options),
+        Benchmark::Groups(options) => groups::run(options).await,
     }
 }
 

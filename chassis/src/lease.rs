@@ -9,6 +9,7 @@ use crate::{Db, with_pool};
 /// How long a silent leader keeps its place.
 const TERM: Duration = Duration::from_secs(5);
 const RENEWAL: Duration = Duration::from_secs(1);
+const UNDEFINED_TABLE: &str = "42P01";
 
 /// Who asks for a lease.
 #[derive(Clone)]
@@ -62,7 +63,11 @@ impl Lease {
     /// The address of the current or last holder.
     pub async fn address(db: &Db, name: &str) -> sqlx::Result<Option<String>> {
         let find = "SELECT address FROM leases WHERE name = $1";
-        with_pool!(db, pool => sqlx::query_scalar(find).bind(name).fetch_optional(pool).await)
+        match with_pool!(db, pool => sqlx::query_scalar(find).bind(name).fetch_optional(pool).await) {
+            // A service that has never started has no tables.
+            Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some(UNDEFINED_TABLE) => Ok(None),
+            found => found,
+        }
     }
 
     pub fn name(&self) -> &str {

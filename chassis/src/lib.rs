@@ -5,20 +5,21 @@
 mod backoff;
 pub mod db;
 pub mod lease;
+mod outbound;
+pub mod page;
 mod peer;
 mod secret;
 mod serve;
 mod shutdown;
-mod webhook;
 
 pub use backoff::Backoff;
 pub use db::{Database, Db};
-pub use peer::{Peer, call_in};
+pub use outbound::{Http, named_secret};
+pub use peer::{Peer, call_in, list_namespaces};
 pub use secret::Secret;
 pub use serve::{Listener, health};
 pub use shutdown::{Responses, Shutdown};
 use tracing_subscriber::EnvFilter;
-pub use webhook::{Webhooks, named_secret};
 
 /// Logs to standard error, filtered by `WATCHPOT_LOG` or else by `default`.
 pub fn init_logging(default: &str) {

@@ -17,7 +17,10 @@ use tonic::{
     transport::{Channel, Endpoint},
 };
 use tower::{Service, ServiceExt, service_fn, util::BoxCloneSyncService};
-use watchpot_proto::{DEFAULT_NAMESPACE, NAMESPACE_HEADER, v1::ErrorReason};
+use watchpot_proto::{
+    ALL_NAMESPACES_HEADER, DEFAULT_NAMESPACE, NAMESPACE_HEADER,
+    v1::{ErrorReason, ListNamespacesRequest, namespace_service_client::NamespaceServiceClient},
+};
 
 use crate::{Db, Secret, db, lease::Lease};
 
@@ -68,8 +71,12 @@ impl Peer {
 
     /// Whichever service holds the lease, in `db`, on the namespace of each call.
     pub fn leader(db: Db) -> Peer {
-        let leaders = Arc::new(Leaders { db, known: Mutex::default() });
-        Peer::new(service_fn(move |request| leaders.clone().forward(request)))
+        Leaders { db, service: None, known: Mutex::default() }.into_peer()
+    }
+
+    /// Likewise for a `service` that has one lease, under its own name.
+    pub fn holder(db: Db, service: &'static str) -> Peer {
+        Leaders { db, service: Some(service), known: Mutex::default() }.into_peer()
     }
 
     /// Shows the service secret on every call.
@@ -106,8 +113,17 @@ pub fn call_in<T>(namespace: &str, message: T) -> tonic::Request<T> {
     request
 }
 
+/// The names of all namespaces.
+pub async fn list_namespaces(scheduler: &Peer) -> Result<Vec<String>, Status> {
+    let mut request = call_in(DEFAULT_NAMESPACE, ListNamespacesRequest {});
+    request.metadata_mut().insert(ALL_NAMESPACES_HEADER, 1.into());
+    let listed = NamespaceServiceClient::new(scheduler.clone()).list_namespaces(request).await?;
+    Ok(listed.into_inner().namespaces.into_iter().map(|namespace| namespace.name).collect())
+}
+
 struct Leaders {
     db: Db,
+    service: Option<&'static str>,
     known: Mutex<HashMap<String, Leader>>,
 }
 
@@ -122,22 +138,28 @@ impl Leaders {
     /// How long an address is trusted. A former leader refuses calls, so a stale one costs a retry.
     const TRUSTED: Duration = Duration::from_millis(250);
 
-    async fn forward(self: Arc<Self>, request: Request) -> Result<Response, Status> {
-        let namespace = request.headers().get(NAMESPACE_HEADER).and_then(|name| name.to_str().ok());
-        self.find(namespace.unwrap_or(DEFAULT_NAMESPACE)).await?.oneshot(request).await
+    fn into_peer(self) -> Peer {
+        let leaders = Arc::new(self);
+        Peer::new(service_fn(move |request| leaders.clone().forward(request)))
     }
 
-    async fn find(&self, namespace: &str) -> Result<Peer, Status> {
-        let known = self.known.lock().unwrap().get(namespace).cloned();
+    async fn forward(self: Arc<Self>, request: Request) -> Result<Response, Status> {
+        let namespace = request.headers().get(NAMESPACE_HEADER).and_then(|name| name.to_str().ok());
+        self.find(self.service.or(namespace).unwrap_or(DEFAULT_NAMESPACE)).await?.oneshot(request).await
+    }
+
+    async fn find(&self, lease: &str) -> Result<Peer, Status> {
+        let known = self.known.lock().unwrap().get(lease).cloned();
         if let Some(leader) = known.as_ref().filter(|leader| leader.checked.elapsed() < Self::TRUSTED) {
             return Ok(leader.peer.clone());
         }
-        let address = match Lease::address(&self.db, namespace).await.map_err(db::unavailable)? {
+        let address = match Lease::address(&self.db, lease).await.map_err(db::unavailable)? {
             Some(address) => address,
-            None if namespace == DEFAULT_NAMESPACE => {
-                return Err(ErrorReason::Unavailable.status("no scheduler has started"));
+            None if self.service.is_some() || lease == DEFAULT_NAMESPACE => {
+                let service = self.service.unwrap_or("scheduler");
+                return Err(ErrorReason::Unavailable.status(format!("no {service} has started")));
             }
-            None => return Err(ErrorReason::NoSuchNamespace.status(format!("no namespace is named `{namespace}`"))),
+            None => return Err(ErrorReason::NoSuchNamespace.status(format!("no namespace is named `{lease}`"))),
         };
         let peer = match known {
             Some(leader) if leader.address == address => leader.peer,
@@ -145,7 +167,7 @@ impl Leaders {
                 .map_err(|error| ErrorReason::Unavailable.status(format!("the leader's address: {error}")))?,
         };
         let leader = Leader { address, peer: peer.clone(), checked: Instant::now() };
-        self.known.lock().unwrap().insert(namespace.to_owned(), leader);
+        self.known.lock().unwrap().insert(lease.to_owned(), leader);
         Ok(peer)
     }
 }

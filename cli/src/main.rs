@@ -10,6 +10,7 @@ mod output;
 mod signals;
 mod suite;
 mod table;
+mod trace;
 
 use std::process::ExitCode;
 

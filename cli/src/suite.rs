@@ -4,6 +4,7 @@ use std::future::pending;
 
 use tokio::{sync::watch, task::JoinHandle};
 use tonic::service::Routes;
+use watchpot_autoscaler::{Host, Powers};
 use watchpot_chassis::{Database, Peer, Shutdown, lease::Holder};
 use watchpot_runner::{
     agent::{self, Agent, Mode},
@@ -18,30 +19,48 @@ pub struct Suite {
     pub admin_token: String,
     pub client: Client,
     pub shutdown: Shutdown,
+    /// The autoscaler stops first, so that it does not replace the replicas that are stopped next.
+    scaling: Shutdown,
+    host: Option<Host>,
     mode: watch::Sender<Mode>,
     agent: Option<JoinHandle<anyhow::Result<()>>>,
 }
 
 impl Suite {
     /// `id` must be this process's alone. If it is that of the last start, no lease has to be waited out.
+    /// Without `powers` there is no autoscaler.
     pub async fn start(
         database: Database,
         id: String,
         settings: Settings,
         post: Post,
         priority: watchpot_priority::Settings,
+        powers: Option<Powers>,
         admin_token: Option<String>,
     ) -> anyhow::Result<Suite> {
-        let shutdown = Shutdown::default();
+        let (shutdown, scaling) = (Shutdown::default(), Shutdown::default());
         let holder = Holder { id, address: String::new() };
-        let scheduler = watchpot_scheduler::Config { database: database.clone(), holder, settings, post };
+        let scheduler =
+            watchpot_scheduler::Config { database: database.clone(), holder: holder.clone(), settings, post };
         let scheduler = Peer::local(watchpot_scheduler::start(scheduler, &shutdown).await?);
         let registry = registry::Config { database: database.clone(), scheduler: scheduler.clone() };
         let registry = Peer::local(registry::start(registry, &shutdown).await?);
         let priority = watchpot_priority::Config { settings: priority, scheduler: scheduler.clone() };
         let priority = Peer::local(watchpot_priority::start(priority, &shutdown)?);
+        let host = powers.as_ref().and_then(|powers| powers.host.clone());
+        let autoscaler = Peer::local(match powers {
+            Some(powers) => {
+                let (database, scheduler) = (database.clone(), scheduler.clone());
+                watchpot_autoscaler::start(
+                    watchpot_autoscaler::Config { database, holder, scheduler, powers },
+                    &scaling,
+                )
+                .await?
+            }
+            None => Routes::default(),
+        });
         let gateway = watchpot_gateway::start(
-            watchpot_gateway::Config { database, scheduler, registry, priority, admin_token },
+            watchpot_gateway::Config { database, scheduler, registry, priority, autoscaler, admin_token },
             &shutdown,
         )
         .await?;
@@ -50,6 +69,8 @@ impl Suite {
             gateway: gateway.routes,
             admin_token: gateway.admin_token,
             shutdown,
+            scaling,
+            host,
             mode: watch::Sender::new(Mode::Work),
             agent: None,
         })
@@ -78,10 +99,14 @@ impl Suite {
         }
     }
 
-    /// Stops the running tasks, and then the services. A further signal cuts that short.
+    /// Stops the running tasks and the local replicas, and then the services. A further signal cuts that short.
     pub async fn stop(&mut self, signals: &mut Signals) {
         let stopping = async {
             self.mode.send_replace(Mode::Stop);
+            self.scaling.complete().await;
+            if let Some(host) = &self.host {
+                host.stop_all().await.unwrap_or_else(|error| tracing::warn!("can't stop the replicas: {error}"));
+            }
             if let Some(agent) = self.agent.take() {
                 _ = agent.await;
             }

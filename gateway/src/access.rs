@@ -48,7 +48,7 @@ pub fn set_identity(headers: &mut HeaderMap, grant: &Grant) -> Result<String, St
         (Some(asked), _) => asked.to_str().ok(),
         (None, own) => Some(own.unwrap_or(DEFAULT_NAMESPACE)),
     };
-    let namespace = namespace.filter(|name| name.len() <= limits::NAMESPACE_NAME).map(str::to_owned);
+    let namespace = namespace.filter(|name| name.len() <= limits::PLAIN_NAME).map(str::to_owned);
     let namespace = namespace.ok_or_else(|| ErrorReason::NoSuchNamespace.status("no namespace can have that name"))?;
 
     let claimed: Vec<HeaderName> =

@@ -26,6 +26,7 @@ pub struct Door {
     pub scheduler: Peer,
     pub registry: Peer,
     pub priority: Peer,
+    pub autoscaler: Peer,
     pub own: Peer,
 }
 
@@ -44,6 +45,7 @@ impl Door {
             Owner::Scheduler => self.scheduler.clone(),
             Owner::Registry => self.registry.clone(),
             Owner::Priority => self.priority.clone(),
+            Owner::Autoscaler => self.autoscaler.clone(),
             Owner::Gateway => self.own.clone(),
         };
         match (admitted, &method.audited) {

@@ -30,6 +30,7 @@ pub struct Config {
     pub scheduler: Peer,
     pub registry: Peer,
     pub priority: Peer,
+    pub autoscaler: Peer,
     /// The admin token from an earlier start, if the caller has kept it.
     pub admin_token: Option<String>,
 }
@@ -41,7 +42,7 @@ pub struct Started {
 }
 
 pub async fn start(config: Config, shutdown: &Shutdown) -> anyhow::Result<Started> {
-    let Config { database, scheduler, registry, priority, admin_token } = config;
+    let Config { database, scheduler, registry, priority, autoscaler, admin_token } = config;
     let db = database.open("gateway", &MIGRATIONS).await?;
     let (tokens, audit) = (Tokens::new(db.clone()), Audit::start(db, scheduler.clone(), shutdown));
     let admin_token = match admin_token {
@@ -69,7 +70,8 @@ pub async fn start(config: Config, shutdown: &Shutdown) -> anyhow::Result<Starte
             .add_service(reflection().build_v1()?)
             .add_service(reflection().build_v1alpha()?);
 
-    let door = Arc::new(Door { methods, tokens, audit, scheduler, registry, priority, own: Peer::local(own) });
+    let door =
+        Arc::new(Door { methods, tokens, audit, scheduler, registry, priority, autoscaler, own: Peer::local(own) });
     let door = Router::new().fallback(async move |request| door.call(request).await.unwrap_or_else(Status::into_http));
     // Health is routed before the door, and is all that answers without a token.
     Ok(Started { routes: health().into_axum_router().fallback_service(door).into(), admin_token })

@@ -18,6 +18,7 @@ const OWNERS: &[(&str, Owner)] = &[
     ("watchpot.v1.PriorityService", Owner::Priority),
     ("watchpot.v1.RepairService", Owner::Scheduler),
     ("watchpot.v1.RunnerService", Owner::Registry),
+    ("watchpot.v1.ScalingService", Owner::Autoscaler),
     ("watchpot.v1.ScenarioService", Owner::Scheduler),
     ("watchpot.v1.SubscriptionService", Owner::Scheduler),
     ("watchpot.v1.TokenService", Owner::Gateway),
@@ -31,6 +32,7 @@ pub enum Owner {
     Scheduler,
     Registry,
     Priority,
+    Autoscaler,
     Gateway,
 }
 

@@ -1,16 +1,23 @@
 //! Runs the `watchpot` binary as its users do, in a temporary folder and on loopback.
 
+mod farm;
 mod inbox;
 mod process;
 mod sandbox;
 
 use std::{
     env,
+    net::TcpListener,
     process::Command,
+    sync::{
+        LazyLock,
+        atomic::{AtomicU16, Ordering},
+    },
     thread,
     time::{Duration, Instant},
 };
 
+pub use farm::{Farm, WEBHOOK};
 pub use inbox::{Inbox, Received};
 pub use process::{Finished, Process, is_alive};
 pub use sandbox::{Cluster, Sandbox};
@@ -29,6 +36,13 @@ pub fn until<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
         thread::sleep(Duration::from_millis(10));
     }
+}
+
+/// For a server that can't pick its own. It lies below those that the system hands out, and no other test gets it.
+pub fn free_port() -> u16 {
+    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| fastrand::u16(10_000..19_000).into());
+    let ports = std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed));
+    ports.take(1000).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).expect("no port is free")
 }
 
 /// Makes an empty database on the test server, and returns its URL.

@@ -1,9 +1,12 @@
 use std::{
-    env, fs,
+    env,
+    fs::{self, File},
+    io,
     path::{Path, PathBuf},
     process::Command,
 };
 
+use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::Value;
 use tempfile::TempDir;
 use watchpot_chassis::Peer;
@@ -11,7 +14,11 @@ use watchpot_chassis::Peer;
 use crate::{Finished, Process, postgres_database, until};
 
 /// The working folder of servers, agents and clients alike, so they all share `.watchpot`.
-pub struct Sandbox(TempDir);
+pub struct Sandbox {
+    folder: TempDir,
+    /// Each `watchpot` gets these.
+    variables: Vec<(&'static str, String)>,
+}
 
 /// Each service as a process of its own, on Postgres.
 pub struct Cluster {
@@ -25,13 +32,18 @@ pub struct Cluster {
 impl Sandbox {
     /// With `definitions` in `watchpot.yaml`.
     pub fn new(definitions: &str) -> Sandbox {
-        let sandbox = Sandbox(TempDir::new().unwrap());
+        let sandbox = Sandbox { folder: TempDir::new().unwrap(), variables: Vec::new() };
         sandbox.write("watchpot.yaml", definitions);
         sandbox
     }
 
+    pub fn with_env(mut self, variables: impl IntoIterator<Item = (&'static str, String)>) -> Sandbox {
+        self.variables.extend(variables);
+        self
+    }
+
     pub fn path(&self) -> &Path {
-        self.0.path()
+        self.folder.path()
     }
 
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
@@ -62,6 +74,7 @@ impl Sandbox {
         }
         command
             .env("WATCHPOT_SERVICE_SECRET", format!("secret of {}", self.path().display()))
+            .envs(self.variables.iter().cloned())
             .args(arguments.split_whitespace())
             .current_dir(self.path());
         command
@@ -143,11 +156,32 @@ impl Sandbox {
         })
     }
 
+    /// The ids of the process groups of a group's local replicas.
+    pub fn replicas(&self, group: &str) -> Vec<String> {
+        let files =
+            fs::read_dir(self.path().join(".watchpot/replicas/default").join(group)).into_iter().flatten().flatten();
+        let locked =
+            files.filter_map(|file| File::open(file.path()).ok().filter(|file| file.try_lock_shared().is_err()));
+        locked.filter_map(|file| Some(io::read_to_string(file).ok()?.lines().next()?.to_owned())).collect()
+    }
+
     fn serving(&self, arguments: &str) -> Process {
         let listen = if arguments.contains("--listen") { "" } else { "--listen 127.0.0.1:0" };
         let mut server = self.start(&format!("{arguments} {listen}"));
         server.await_log("serving on ");
         server
+    }
+}
+
+/// Replicas outlive a server that is killed.
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        for group in fs::read_dir(self.path().join(".watchpot/replicas/default")).into_iter().flatten().flatten() {
+            let ids = self.replicas(&group.file_name().to_string_lossy());
+            ids.iter()
+                .filter_map(|id| Pid::from_raw(id.parse().ok()?))
+                .for_each(|id| _ = kill_process_group(id, Signal::KILL));
+        }
     }
 }
 

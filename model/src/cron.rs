@@ -127,5 +127,5 @@ fn fires_at(wall: DateTime, zone: &TimeZone) -> Option<Timestamp> {
 }
 
 fn whole_second(time: Time) -> Timestamp {
-    Time(time.0 - time.0.rem_euclid(1000)).timestamp()
+    time.to_the_second().timestamp()
 }

@@ -7,7 +7,9 @@ use globset::Glob;
 
 use crate::{
     AlertRule, Definitions, Mistake, Moment, Parent, Patterns, Period, Place, Reach, Rounding, Schedule, Section, Task,
-    Time, ZombiePolicy, cycle, did_you_mean, limits,
+    Time, ZombiePolicy, cycle, did_you_mean,
+    group::Group,
+    limits,
     validate::{Checked, check_task, require},
 };
 
@@ -79,7 +81,8 @@ impl Graph {
         graph.shortest_retention = graph.definitions.tasks.iter().filter_map(|task| task.retention).min();
         graph.nodes = graph.resolve()?;
         cycle::check(&graph).map_err(|mistake| vec![mistake])?;
-        let Definitions { alerts, zombies, .. } = &graph.definitions;
+        let Definitions { alerts, zombies, groups, .. } = &graph.definitions;
+        Group::check_all(groups).map_err(|mistake| vec![mistake])?;
         let alerted = graph.scopes(Section::Alerts, alerts.iter().map(|rule| (rule.check(), &rule.tasks)))?;
         let policed = graph.scopes(Section::Zombies, zombies.iter().map(|policy| (policy.check(), &policy.tasks)))?;
         Ok(Graph { alerted, policed, ..graph })

@@ -7,6 +7,7 @@ mod count;
 mod cron;
 mod cycle;
 mod graph;
+pub mod group;
 pub mod limits;
 mod mistake;
 mod moment;
@@ -25,9 +26,9 @@ pub use moment::Moment;
 pub use patterns::Patterns;
 pub use rules::{AlertRule, Destination, Trouble, ZOMBIE_AFTER, ZombieAction, ZombieKind, ZombiePolicy};
 pub use schedule::{Rounding, Schedule};
-pub use task::{Action, CatchUp, Definitions, Labels, Parent, Reach, Task};
+pub use task::{Action, CatchUp, Definitions, Labels, NOOP, Parent, Reach, Task};
 pub use time::{Period, Time, format_duration, parse_duration};
-pub use validate::check_name;
+pub use validate::{check_name, check_plain_name};
 
 /// The scenario that schedules fire in.
 pub const BASE_SCENARIO: &str = "base";

@@ -7,9 +7,9 @@ const MIB: usize = 1 << 20;
 
 /// Characters in the name of a task, pool, handler or runner.
 pub const NAME: usize = 255;
-/// Namespaces, and the characters in the name of one.
+/// Characters in the name of a namespace, group, zone or event.
+pub const PLAIN_NAME: usize = 63;
 pub const NAMESPACES: usize = 200;
-pub const NAMESPACE_NAME: usize = 63;
 /// Tokens of a namespace.
 pub const TOKENS: usize = 10_000;
 /// How long the audit log keeps an entry, and how many calls and how many refusals it keeps of a namespace.
@@ -64,6 +64,21 @@ pub const INTEREST: usize = 10_000;
 pub const CORDONS: usize = 10_000;
 /// Bytes of the labels of a cordon, and of the labels and globs of a canary.
 pub const LABELS: usize = 16 * KIB;
+/// Groups in a namespace, and the replicas of one.
+pub const GROUPS: usize = 10_000;
+pub const REPLICAS: u32 = 10_000;
+/// Zones, services, time windows and event plans of one group, each.
+pub const GROUP_PARTS: usize = 50;
+/// Decisions that are kept of a group, and for how long.
+pub const DECISIONS: i64 = 20_000;
+pub const DECISION_AGE: Duration = Duration::from_secs(30 * 86_400);
+/// How long a group's load is kept, by the minute and by the hour.
+pub const HISTORY_BY_MINUTE: Duration = Duration::from_secs(14 * 86_400);
+pub const HISTORY_BY_HOUR: Duration = Duration::from_secs(400 * 86_400);
+/// Bytes of an answer from a webhook or from Prometheus.
+pub const ANSWER: usize = 16 * MIB;
+/// Bytes of a trace to replay.
+pub const TRACE: usize = 128 * MIB;
 /// Slots of one runner.
 pub const SLOTS: u32 = 10_000;
 /// Bytes of one attempt's outputs.

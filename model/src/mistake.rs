@@ -1,6 +1,6 @@
 //! What is wrong with a set of definitions, and where.
 
-/// A mistake in one task, alert rule or zombie policy.
+/// A mistake in one task, alert rule, zombie policy or group.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Mistake {
@@ -16,6 +16,7 @@ pub enum Section {
     Tasks,
     Alerts,
     Zombies,
+    Groups,
 }
 
 impl std::fmt::Display for Section {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Definitions, Place, limits,
-    validate::{Checked, check_word, require},
+    validate::{Checked, check_secret_name, require},
 };
 
 /// Runs or periods in a row that make a zombie.
@@ -22,12 +22,14 @@ pub struct AlertRule {
     pub email: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Trouble {
     Failed,
     Late,
     NoRunner,
     CanaryHalted,
+    AtMax,
+    ActuatorFailing,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -60,15 +62,21 @@ pub enum ZombieAction {
 }
 
 impl Trouble {
-    pub const NAMES: [(&str, Trouble); 4] = [
+    pub const NAMES: [(&str, Trouble); 6] = [
         ("failed", Trouble::Failed),
         ("late", Trouble::Late),
         ("no_runner", Trouble::NoRunner),
         ("canary_halted", Trouble::CanaryHalted),
+        ("at_max", Trouble::AtMax),
+        ("actuator_failing", Trouble::ActuatorFailing),
     ];
 
     pub fn name(self) -> &'static str {
         Trouble::NAMES[self as usize].0
+    }
+
+    pub fn is_of_a_group(self) -> bool {
+        matches!(self, Trouble::AtMax | Trouble::ActuatorFailing)
     }
 }
 
@@ -119,14 +127,12 @@ impl AlertRule {
     pub(crate) fn check(&self) -> Checked {
         require(self.destinations().next().is_some(), Place::Name, "an alert needs `webhook_secret` or `email`")?;
         for (key, name) in [("webhook_secret", &self.webhook_secret), ("signing_secret", &self.signing_secret)] {
-            // A URL or a key that was pasted here must not be repeated in a message.
-            let message = format!("`{key}` is the name of a secret, in letters, digits and `_`, and not its value");
-            require(
-                name.as_deref().is_none_or(|name| check_word(name, Place::Name).is_ok()),
-                Place::Key(key),
-                &message,
-            )?;
+            name.iter().try_for_each(|name| check_secret_name(key, name, Place::Key(key)))?;
         }
+        let names_groups = self.when.iter().any(|trouble| trouble.is_of_a_group());
+        let message =
+            "`at_max` and `actuator_failing` are troubles of groups, which a rule with `tasks` never hears of";
+        require(!names_groups || self.tasks.is_empty(), Place::Key("tasks"), message)?;
         let is_signed_in_vain = self.signing_secret.is_some() && self.webhook_secret.is_none();
         require(!is_signed_in_vain, Place::Key("signing_secret"), "`signing_secret` needs a `webhook_secret`")?;
         let options = email_address::Options::default().without_display_text();

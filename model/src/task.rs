@@ -3,7 +3,10 @@
 
 use std::{collections::BTreeMap, hash::Hash, sync::Arc, time::Duration};
 
-use crate::{AlertRule, Rounding, ZombiePolicy};
+use crate::{AlertRule, Rounding, ZombiePolicy, group::Group};
+
+/// The handler that every agent has.
+pub const NOOP: &str = "noop";
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -14,6 +17,7 @@ pub struct Definitions {
     pub pools: BTreeMap<String, u32>,
     pub alerts: Vec<AlertRule>,
     pub zombies: Vec<ZombiePolicy>,
+    pub groups: Vec<Group>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -38,6 +38,15 @@ impl Time {
         Duration::from_millis(self.0.saturating_sub(earlier.0).max(0) as u64)
     }
 
+    /// Rounds down to a multiple of `unit` since 1970.
+    pub fn floor(self, unit: Duration) -> Time {
+        Time(self.0 - self.0.rem_euclid(unit.as_millis() as i64))
+    }
+
+    pub fn to_the_second(self) -> Time {
+        self.floor(Duration::from_secs(1))
+    }
+
     pub fn timestamp(self) -> Timestamp {
         Timestamp::from_millisecond(self.clamp(Time::EARLIEST, Time::LATEST).0).expect("within jiff's range")
     }

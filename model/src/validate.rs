@@ -29,6 +29,21 @@ pub fn check_name(name: &str) -> Result<(), String> {
     }
 }
 
+/// Checks a name that travels in headers, URLs and paths.
+pub fn check_plain_name(kind: &str, name: &str) -> Result<(), String> {
+    let (is_plain, limit) = (|byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte), limits::PLAIN_NAME);
+    let is_valid = name.bytes().all(is_plain) && name.len() <= limit && name.starts_with(char::is_alphanumeric);
+    is_valid.then_some(()).ok_or_else(|| {
+        format!("a {kind}'s name has 1 to {limit} ASCII letters, digits, `_`, `.` and `-`, and starts with a letter or digit")
+    })
+}
+
+/// A URL or a key that was pasted in its place must not be repeated in the message.
+pub fn check_secret_name(key: &str, name: &str, place: Place) -> Checked {
+    let message = format!("`{key}` is the name of a secret, in letters, digits and `_`, and not its value");
+    require(check_word(name, Place::Name).is_ok(), place, &message)
+}
+
 pub fn check_word(name: &str, place: Place) -> Checked {
     let is_word = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
     require(is_word, place, &format!("`{name}` becomes part of a variable's name; use letters, digits and `_`"))

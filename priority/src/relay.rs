@@ -4,13 +4,11 @@ use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use tokio_util::task::AbortOnDropHandle;
 use tonic::Status;
-use watchpot_chassis::{Backoff, Peer, call_in};
+use watchpot_chassis::{Backoff, Peer, call_in, list_namespaces};
 use watchpot_proto::{
-    ALL_NAMESPACES_HEADER, DEFAULT_NAMESPACE,
+    DEFAULT_NAMESPACE,
     internal::{FollowRequest, NoticeRequest, RankRequest, Sighting, ranking_service_client::RankingServiceClient},
-    is_transient,
-    v1::{ListNamespacesRequest, namespace_service_client::NamespaceServiceClient},
-    wire_duration,
+    is_transient, wire_duration,
 };
 
 use crate::Priority;
@@ -47,12 +45,8 @@ impl Priority {
                 let start = || AbortOnDropHandle::new(tokio::spawn(self.clone().keep_relaying(name.clone())));
                 relays.entry(name.clone()).or_insert_with(start);
             }
-            let mut request = call_in(DEFAULT_NAMESPACE, ListNamespacesRequest {});
-            request.metadata_mut().insert(ALL_NAMESPACES_HEADER, 1.into());
             tokio::time::sleep(NAMESPACE_POLL).await;
-            if let Ok(listed) = NamespaceServiceClient::new(self.scheduler.clone()).list_namespaces(request).await {
-                names = listed.into_inner().namespaces.into_iter().map(|namespace| namespace.name).collect();
-            }
+            names = list_namespaces(&self.scheduler).await.unwrap_or(names);
         }
     }
 

@@ -19,20 +19,28 @@ impl From<v1::Definitions> for Definitions {
             pools: wire.pools,
             alerts: each(wire.alerts),
             zombies: each(wire.zombies),
+            groups: each(wire.groups),
         }
     }
 }
 
 impl From<Definitions> for v1::Definitions {
-    fn from(Definitions { tasks, pools, alerts, zombies }: Definitions) -> v1::Definitions {
-        v1::Definitions { tasks: each(tasks), pools, alerts: each(alerts), zombies: each(zombies) }
+    fn from(Definitions { tasks, pools, alerts, zombies, groups }: Definitions) -> v1::Definitions {
+        v1::Definitions {
+            tasks: each(tasks),
+            pools,
+            alerts: each(alerts),
+            zombies: each(zombies),
+            groups: each(groups),
+        }
     }
 }
 
 impl v1::Definitions {
     /// All but the tasks, which may be too many to copy at once.
-    pub fn without_tasks(Definitions { pools, alerts, zombies, .. }: &Definitions) -> v1::Definitions {
-        Definitions { tasks: Vec::new(), pools: pools.clone(), alerts: alerts.clone(), zombies: zombies.clone() }.into()
+    pub fn without_tasks(Definitions { pools, alerts, zombies, groups, .. }: &Definitions) -> v1::Definitions {
+        let (pools, alerts, zombies, groups) = (pools.clone(), alerts.clone(), zombies.clone(), groups.clone());
+        Definitions { tasks: Vec::new(), pools, alerts, zombies, groups }.into()
     }
 }
 

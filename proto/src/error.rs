@@ -51,8 +51,10 @@ impl ErrorReason {
             Forbidden => Code::PermissionDenied,
             BadRequest | BadDefinitions | TooLarge | RequestIdReused => Code::InvalidArgument,
             NoSuchNamespace | NoSuchTask | NoSuchScenario | NoSuchAttempt | NoSuchRepair | NoSuchVersion
-            | NoSuchRunner | NoSuchToken => Code::NotFound,
-            WouldRemove | BaseOnly | Idle | UnderFailure | NoCanary => Code::FailedPrecondition,
+            | NoSuchRunner | NoSuchToken | NoSuchGroup => Code::NotFound,
+            WouldRemove | BaseOnly | Idle | UnderFailure | NoCanary | NoProposal | OnlyObserved | PrometheusFailed => {
+                Code::FailedPrecondition
+            }
             VersionChanged => Code::Aborted,
             RunnerNameTaken | ScenarioExists | CanaryRunning => Code::AlreadyExists,
             TimedOut => Code::DeadlineExceeded,

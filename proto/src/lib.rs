@@ -2,6 +2,7 @@
 
 mod definitions;
 mod error;
+mod groups;
 mod rules;
 mod time;
 
@@ -86,6 +87,7 @@ macro_rules! display_short_name {
 
 display_short_name!(v1::State, v1::Outcome, v1::Role, v1::Cause, v1::RunnerState, v1::CanaryState);
 display_short_name!(v1::Trouble, v1::ZombieKind, v1::ZombieAction);
+display_short_name!(v1::Mode, v1::Strategy, v1::Action, v1::Choice, v1::ThresholdSource);
 
 impl v1::Instance {
     /// Names this instance and no other, also after later slots have passed.

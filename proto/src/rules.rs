@@ -1,6 +1,9 @@
 //! Alert rules and zombie policies on the wire.
 
-use watchpot_model::{AlertRule, Trouble, ZombieAction, ZombieKind, ZombiePolicy};
+use watchpot_model::{
+    AlertRule, Trouble, ZombieAction, ZombieKind, ZombiePolicy,
+    group::{Mode, Strategy},
+};
 
 use crate::v1;
 
@@ -24,7 +27,7 @@ macro_rules! twins {
     )*};
 }
 
-twins!(Trouble, ZombieKind, ZombieAction);
+twins!(Trouble, ZombieKind, ZombieAction, Mode, Strategy);
 
 impl From<v1::AlertRule> for AlertRule {
     fn from(v1::AlertRule { when, tasks, webhook_secret, signing_secret, email }: v1::AlertRule) -> AlertRule {
@@ -74,13 +77,12 @@ impl From<ZombiePolicy> for v1::ZombiePolicy {
 
 #[test]
 fn twins_have_the_same_names() {
-    Trouble::NAMES
-        .iter()
-        .for_each(|(name, own)| assert_eq!(v1::Trouble::try_from(own.to_wire()).unwrap().to_string(), *name));
-    ZombieKind::NAMES
-        .iter()
-        .for_each(|(name, own)| assert_eq!(v1::ZombieKind::try_from(own.to_wire()).unwrap().to_string(), *name));
-    ZombieAction::NAMES
-        .iter()
-        .for_each(|(name, own)| assert_eq!(v1::ZombieAction::try_from(own.to_wire()).unwrap().to_string(), *name));
+    macro_rules! check {
+        ($($twin:ident),*) => {$(
+            for (name, own) in $twin::NAMES {
+                assert_eq!(v1::$twin::try_from(own.to_wire()).unwrap().to_string(), name);
+            }
+        )*};
+    }
+    check!(Trouble, ZombieKind, ZombieAction, Mode, Strategy);
 }

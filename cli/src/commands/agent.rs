@@ -14,7 +14,7 @@ use crate::{Usage, signals::Signals};
 #[derive(Args)]
 pub struct Agent {
     /// Unique among runners. Under a fixed name, what a crash interrupted is retried as soon as it restarts [default: HOST-PID]
-    #[arg(long, value_parser = |name: &str| check_name(name).map(|()| name.to_owned()))]
+    #[arg(long, env = "WATCHPOT_REPLICA", value_parser = |name: &str| check_name(name).map(|()| name.to_owned()))]
     name: Option<String>,
     /// The folder that tasks run under
     #[arg(long, value_name = "DIR", default_value = ".", value_parser = folder)]

@@ -41,13 +41,13 @@ impl Alerts {
             json,
             &alerts,
             json_alert,
-            ["ALERT", "TROUBLE", "TASK", "PERIOD", "OWNER", "BLOCKED", "SINCE"],
+            ["ALERT", "TROUBLE", "OF", "PERIOD", "OWNER", "BLOCKED", "SINCE"],
             |alert| {
-                let v1::Alert { id, task, period_name, owner, blocked, start_time, .. } = alert.clone();
+                let v1::Alert { id, task, group, period_name, owner, blocked, start_time, .. } = alert.clone();
                 [
                     id.to_string(),
                     alert.trouble().to_string(),
-                    task,
+                    task + &group,
                     period_name,
                     owner,
                     blocked.to_string(),
@@ -72,8 +72,8 @@ impl Alerts {
 
 fn json_alert(alert: &v1::Alert) -> Value {
     json!({
-        "alert": alert.id, "trouble": alert.trouble().to_string(), "task": alert.task, "period": json_text(&alert.period_name),
-        "owner": json_text(&alert.owner), "blocked": alert.blocked, "since": output::json_time(alert.start_time),
+        "alert": alert.id, "trouble": alert.trouble().to_string(), "task": json_text(&alert.task), "period": json_text(&alert.period_name),
+        "group": json_text(&alert.group), "owner": json_text(&alert.owner), "blocked": alert.blocked, "since": output::json_time(alert.start_time),
     })
 }
 

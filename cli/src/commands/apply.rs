@@ -134,7 +134,10 @@ fn print_plan(json: bool, command: &str, prune: bool, version: u64, changes: &v1
         return output::line(json_changes(version, changes));
     }
     print_changes(changes, usize::MAX)?;
-    let removes = [&changes.removed, &changes.removed_pools].into_iter().flatten().any(|names| names.count > 0);
+    let removes = [&changes.removed, &changes.removed_pools, &changes.removed_groups]
+        .into_iter()
+        .flatten()
+        .any(|names| names.count > 0);
     let advice = if removes && !prune { format!(" Removing needs `{command} --prune`.") } else { String::new() };
     output::line(format_args!("Against version {version}: {}.{advice}", summary(changes)))
 }
@@ -167,6 +170,8 @@ fn kinds(
         ("removed", "-", ("task", "removed"), &changes.removed),
         ("changed_pools", "~ pool", ("pool", "set"), &changes.changed_pools),
         ("removed_pools", "- pool", ("pool", "removed"), &changes.removed_pools),
+        ("changed_groups", "~ group", ("group", "set"), &changes.changed_groups),
+        ("removed_groups", "- group", ("group", "removed"), &changes.removed_groups),
         ("changed_sections", "~ section", ("section", "changed"), &changes.changed_sections),
     ];
     kinds.into_iter().filter_map(|(key, mark, words, names)| Some((key, mark, words, names.as_ref()?)))

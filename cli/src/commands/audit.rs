@@ -1,13 +1,12 @@
 use clap::Args;
-use jiff::tz::TimeZone;
 use serde_json::{Value, json};
-use watchpot_model::{Moment, Time, parse_duration};
+use watchpot_model::Time;
 use watchpot_proto::{
     timestamp,
     v1::{AuditEntry, ListAuditEntriesRequest, audit_service_client::AuditServiceClient},
 };
 
-use super::Global;
+use super::{Global, options::past_time};
 use crate::{client::call, output};
 
 const DEFAULT_LIMIT: usize = 100;
@@ -15,7 +14,7 @@ const DEFAULT_LIMIT: usize = 100;
 #[derive(Args)]
 pub struct Audit {
     /// A time or date in UTC, or how long ago: 2026-03-01T09:00, 2h
-    #[arg(long, value_name = "TIME", value_parser = since)]
+    #[arg(long, value_name = "TIME", value_parser = past_time)]
     since: Option<Time>,
     /// Show no more than the latest N [default: 100, or all with --since]
     #[arg(long, value_name = "N")]
@@ -56,9 +55,4 @@ fn object(entry: &AuditEntry) -> Value {
         "role": entry.role().to_string(), "method": entry.method, "request": entry.request.parse::<Value>().ok(),
         "outcome": output::json_text(&entry.outcome), "error": output::json_text(&entry.error),
     })
-}
-
-fn since(text: &str) -> Result<Time, String> {
-    let moment = || Ok(text.parse::<Moment>()?.extent(&TimeZone::UTC).start);
-    parse_duration(text).map(|ago| Time::now() - ago).or_else(|_| moment())
 }

@@ -18,6 +18,7 @@ mod progress;
 mod repair;
 mod run;
 mod runners;
+mod scale;
 mod scenario;
 mod serve;
 mod status;
@@ -129,6 +130,8 @@ enum Command {
     Runners(runners::Runners),
     /// Try new runners on a share of the work
     Canary(canary::Canary),
+    /// Show and steer the autoscaler's groups, or replay a trace of load
+    Scale(scale::Scale),
     /// Show who changed what
     Audit(audit::Audit),
     /// Manage namespaces
@@ -205,6 +208,7 @@ impl Command {
             Command::Zombies(zombies) => zombies.run(global).await,
             Command::Runners(runners) => runners.run(global).await,
             Command::Canary(canary) => canary.run(global).await,
+            Command::Scale(scale) => scale.run(global).await,
             Command::Audit(audit) => audit.run(global).await,
             Command::Namespace(namespace) => namespace.run(global).await,
             Command::Token(token) => token.run(global).await,

@@ -56,6 +56,7 @@ impl Once {
             Post::new(String::new(), MAIL_FROM)?,
             Default::default(),
             None,
+            None,
         )
         .await?;
         let running = async {

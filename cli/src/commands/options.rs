@@ -1,18 +1,27 @@
 //! Options that several commands share.
 
-use std::{fmt::Display, path::PathBuf, thread::available_parallelism, time::Duration};
+use std::{
+    env,
+    fmt::Display,
+    io,
+    path::{self, PathBuf},
+    thread::available_parallelism,
+    time::Duration,
+};
 
 use clap::{
     Args,
     builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser},
     value_parser,
 };
-use watchpot_model::{Moment, limits, parse_duration};
-use watchpot_proto::v1::Selection;
+use jiff::tz::TimeZone;
+use watchpot_autoscaler::{Host, Powers};
+use watchpot_model::{Moment, Time, limits, parse_duration};
+use watchpot_proto::{DEFAULT_NAMESPACE, v1::Selection};
 use watchpot_runner::agent;
 use watchpot_scheduler::{Post, engine::Settings};
 
-use crate::{Usage, client::Client};
+use crate::{Usage, client::Client, data::DataFolder};
 
 pub const MAIL_FROM: &str = "watchpot@localhost";
 
@@ -75,6 +84,27 @@ pub struct Interest {
     /// How often the whole ranking goes to the scheduler [default: 30s, or half a shorter window]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     full_pass: Option<Duration>,
+}
+
+/// Whom the autoscaler serves with more than webhooks.
+#[derive(Args)]
+pub struct Trust {
+    /// A namespace whose groups may start processes here, use these Kubernetes credentials and query Prometheus. Repeat it for more
+    #[arg(long, value_name = "NAMESPACE", default_value = DEFAULT_NAMESPACE)]
+    trust: Vec<String>,
+}
+
+impl Trust {
+    /// Processes run under `dir`, if there is one. Agents among them find the server at `address`, or as clients do.
+    pub fn powers(self, dir: Option<PathBuf>, data: &DataFolder, address: Option<String>) -> io::Result<Powers> {
+        let (data, program) = (path::absolute(data.path())?, env::current_exe()?);
+        let server = [("WATCHPOT_DATA", Some(data.to_string_lossy().into_owned())), ("WATCHPOT_SERVER", address)];
+        let server = server.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
+        Ok(Powers {
+            trusted: self.trust,
+            host: dir.map(|dir| Host { dir, state: data.join("replicas"), program, server }),
+        })
+    }
 }
 
 impl Which {
@@ -146,12 +176,18 @@ pub fn variant<T: Clone + Send + Sync + 'static>(
 }
 
 pub fn folder(text: &str) -> Result<PathBuf, String> {
-    let path = std::path::absolute(text).map_err(|error| error.to_string())?;
+    let path = path::absolute(text).map_err(|error| error.to_string())?;
     if path.is_dir() { Ok(path) } else { Err("there is no such folder".to_owned()) }
 }
 
 pub fn moment(text: &str) -> Result<String, String> {
     text.parse::<Moment>().map(|_| text.to_owned())
+}
+
+/// A time or date in UTC, or how long ago.
+pub fn past_time(text: &str) -> Result<Time, String> {
+    let moment = || Ok(text.parse::<Moment>()?.extent(&TimeZone::UTC).start);
+    parse_duration(text).map(|ago| Time::now() - ago).or_else(|_| moment())
 }
 
 pub fn key_value(text: &str) -> Result<(String, String), &'static str> {

@@ -136,5 +136,6 @@ fn object(runner: &v1::Runner) -> Value {
     json!({
         "name": name, "state": runner.state().to_string(), "slots": slots, "running": running,
         "labels": labels, "handlers": handlers, "runs_commands": runs_commands,
+        "load": runner.load.map(|own| json!({ "cpu": own.cpu, "load1": own.load1, "run_queue": own.run_queue })),
     })
 }

@@ -1,4 +1,4 @@
-use std::env;
+use std::{env, net::SocketAddr, path::PathBuf};
 
 use clap::{Args, Subcommand};
 use watchpot_chassis::{Database, Listener, Peer, Secret, Shutdown, lease::Holder, random_id};
@@ -6,7 +6,7 @@ use watchpot_runner::registry;
 
 use super::{
     Global,
-    options::{Interest, Scheduling},
+    options::{Interest, Scheduling, Trust, folder},
 };
 use crate::{
     Usage,
@@ -25,7 +25,7 @@ pub struct Serve {
     /// The Postgres URL that all services share
     #[arg(long, global = true, value_name = "URL", env = "WATCHPOT_DATABASE", hide_env_values = true)]
     database: Option<String>,
-    /// Port 0 picks a free one [default: 127.0.0.1, on 7687 for the gateway, 7688 the scheduler, 7689 the registry, 7690 priority]
+    /// Port 0 picks a free one [default: 127.0.0.1, on 7687 for the gateway, 7688 the scheduler, 7689 the registry, 7690 priority, 7691 the autoscaler]
     #[arg(long, global = true, value_name = "ADDR")]
     listen: Option<String>,
     /// Listen off loopback although traffic is not encrypted
@@ -37,9 +37,8 @@ pub struct Serve {
 enum Service {
     /// Decides what runs. Further schedulers stand by
     Scheduler {
-        /// Where the other services reach this one [default: where it listens]
-        #[arg(long, value_name = "ADDR")]
-        advertise: Option<String>,
+        #[command(flatten)]
+        advertised: Advertised,
         #[command(flatten)]
         scheduling: Scheduling,
     },
@@ -47,6 +46,16 @@ enum Service {
     Registry,
     /// Ranks what people have looked at lately
     Priority(Interest),
+    /// Sizes groups of runners and services. Further autoscalers stand by
+    Autoscaler {
+        #[command(flatten)]
+        advertised: Advertised,
+        /// The folder that groups with `processes` run under [default: start no processes]
+        #[arg(long, value_name = "DIR", value_parser = folder)]
+        dir: Option<PathBuf>,
+        #[command(flatten)]
+        trust: Trust,
+    },
     /// Serves clients and runners. Writes an admin token and its address to the data folder
     Gateway {
         /// Where the registry is
@@ -58,6 +67,22 @@ enum Service {
     },
 }
 
+#[derive(Args)]
+struct Advertised {
+    /// Where the other services reach this one [default: where it listens]
+    #[arg(long, value_name = "ADDR")]
+    advertise: Option<String>,
+}
+
+impl Advertised {
+    fn holder(self, address: SocketAddr) -> Result<Holder, Usage> {
+        if self.advertise.is_none() && address.ip().is_unspecified() {
+            return Err(Usage(format!("others can't reach this service at {address}; pass --advertise HOST:PORT")));
+        }
+        Ok(Holder { id: random_id(), address: self.advertise.unwrap_or_else(|| address.to_string()) })
+    }
+}
+
 impl Serve {
     pub async fn run(self, global: &Global) -> anyhow::Result<()> {
         let (database, secret) = self.settings().map_err(|error| Usage(format!("{error:#}")))?;
@@ -66,6 +91,7 @@ impl Serve {
             Service::Scheduler { .. } => 7688,
             Service::Registry => 7689,
             Service::Priority(_) => 7690,
+            Service::Autoscaler { .. } => 7691,
         };
         let listener = Listener::bind(&self.listen.unwrap_or_else(|| format!("127.0.0.1:{port}")), self.no_tls).await?;
         let (address, shutdown) = (listener.address, Shutdown::default());
@@ -73,14 +99,8 @@ impl Serve {
 
         let mut claim = None;
         let routes = match self.service {
-            Service::Scheduler { advertise, scheduling } => {
-                if advertise.is_none() && address.ip().is_unspecified() {
-                    return Err(Usage(format!(
-                        "others can't reach a scheduler at {address}; pass --advertise HOST:PORT"
-                    ))
-                    .into());
-                }
-                let holder = Holder { id: random_id(), address: advertise.unwrap_or_else(|| address.to_string()) };
+            Service::Scheduler { advertised, scheduling } => {
+                let holder = advertised.holder(address)?;
                 let (settings, post) = (scheduling.settings(), scheduling.post("127.0.0.1:7687")?);
                 let config = watchpot_scheduler::Config { database, holder, settings, post };
                 secret.guard(watchpot_scheduler::start(config, &shutdown).await?)
@@ -92,11 +112,17 @@ impl Serve {
                 let config = watchpot_priority::Config { settings: interest.settings()?, scheduler: scheduler() };
                 secret.guard(watchpot_priority::start(config, &shutdown)?)
             }
+            Service::Autoscaler { advertised, dir, trust } => {
+                let (holder, powers) = (advertised.holder(address)?, trust.powers(dir, &global.data(), None)?);
+                let config = watchpot_autoscaler::Config { scheduler: scheduler(), database, holder, powers };
+                secret.guard(watchpot_autoscaler::start(config, &shutdown).await?)
+            }
             Service::Gateway { registry, priority } => {
                 let claim = claim.insert(global.data().claim()?);
                 let peer = |address| Peer::remote(address).map(|peer| peer.signed(secret.clone()));
                 let (scheduler, registry, priority) = (scheduler(), peer(&registry)?, peer(&priority)?);
                 let config = watchpot_gateway::Config {
+                    autoscaler: watchpot_autoscaler::leader(&database).signed(secret.clone()),
                     database,
                     scheduler,
                     registry,

@@ -9,7 +9,7 @@ use crate::{client::call, output};
 pub enum Token {
     /// Make a token, and print it. It can't be shown again
     Create {
-        #[arg(long, ignore_case = true, value_parser = variant("ROLE", &["viewer", "operator", "admin", "runner"], Role::from_str_name))]
+        #[arg(long, ignore_case = true, value_parser = variant("ROLE", &["viewer", "operator", "admin", "runner", "reporter"], Role::from_str_name))]
         role: Role,
         /// Who or what it is for, as the audit log will show it [default: its id]
         #[arg(long)]

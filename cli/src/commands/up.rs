@@ -6,7 +6,7 @@ use watchpot_chassis::{Database, Listener};
 use super::{
     Global,
     apply::{self, Consent},
-    options::{Interest, Offer, Scheduling},
+    options::{Interest, Offer, Scheduling, Trust},
 };
 use crate::{
     Usage,
@@ -37,6 +37,8 @@ pub struct Up {
     scheduling: Scheduling,
     #[command(flatten)]
     interest: Interest,
+    #[command(flatten)]
+    trust: Trust,
 }
 
 impl Up {
@@ -51,6 +53,8 @@ impl Up {
         let priority = self.interest.settings()?;
         let claim = global.data().claim()?;
         let listener = Listener::bind(&self.listen, self.no_tls).await?;
+        let folder = project.as_ref().map_or_else(env::current_dir, |project| Ok(project.folder.clone()))?;
+        let powers = self.trust.powers(Some(folder.clone()), claim.folder(), Some(listener.address.to_string()))?;
 
         let (database, id) =
             (postgres.unwrap_or_else(|| Database::Sqlite(claim.folder().path().to_owned())), claim.id()?);
@@ -60,13 +64,13 @@ impl Up {
             self.scheduling.settings(),
             self.scheduling.post(listener.address)?,
             priority,
+            Some(powers),
             claim.folder().read(TOKEN),
         )
         .await?;
         let mut signals = Signals::catch()?;
         let serving = async {
             claim.write(TOKEN, &suite.admin_token)?;
-            let folder = project.as_ref().map_or_else(env::current_dir, |project| Ok(project.folder.clone()))?;
             if let Some(project) = project {
                 let applied = apply::apply(&suite.client, project.graph, &self.consent, None).await?;
                 apply::print(global.json, &self.consent, &applied)?;

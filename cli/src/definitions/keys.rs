@@ -100,7 +100,7 @@ fn set_action(task: &mut Task, node: Option<&Node>, read: fn(&Node) -> Read<Opti
     }
 }
 
-fn run(node: &Node) -> Read<Option<Action>> {
+pub fn run(node: &Node) -> Read<Option<Action>> {
     Ok(Some(if matches!(node.value, Value::List(_)) {
         Action::Argv(texts(node)?)
     } else {
@@ -153,7 +153,7 @@ pub fn texts(node: &Node) -> Read<Vec<String>> {
     node.items().iter().map(text).collect()
 }
 
-fn duration(node: &Node) -> Read<Duration> {
+pub fn duration(node: &Node) -> Read<Duration> {
     parse_duration(node.text()?).map_err(|why| node.problem(why))
 }
 

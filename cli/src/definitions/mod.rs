@@ -1,6 +1,18 @@
 //! Reads a PATH of definition files into a checked graph. Every mistake is given its file, line and column.
 
+/// Runs the arm that a key names, unless its value is null. Any other key is a mistake.
+macro_rules! read_key {
+    ($key:expr, $value:expr, { $($name:literal => $read:expr,)* }) => {
+        match $key.text()? {
+            $($name)|* if $value.is_null() => {}
+            $($name => $read,)*
+            _ => return Err($key.unknown("key", [$($name),*])),
+        }
+    };
+}
+
 mod files;
+mod groups;
 mod keys;
 mod rules;
 #[cfg(test)]
@@ -9,13 +21,16 @@ mod yaml;
 
 use std::path::{Path, PathBuf};
 
-use watchpot_model::{Definitions, Graph, Mistake, Place, Section, Task};
+use watchpot_model::{
+    Definitions, Graph, Mistake, Place, Section, Task,
+    group::{Actuator, Processes},
+};
 
 use self::{
     files::Source,
     yaml::{Node, Problem, Read},
 };
-use crate::{Usage, output};
+use crate::Usage;
 
 const SECTIONS: [&str; 6] = ["defaults", "pools", "tasks", "alerts", "zombies", "groups"];
 
@@ -25,7 +40,7 @@ pub struct Project {
     pub folder: PathBuf,
 }
 
-/// Where a task or a rule was written.
+/// Where a task, a rule or a group was written.
 struct Origin<'a> {
     source: &'a Source,
     name: &'a Node<'a>,
@@ -37,8 +52,7 @@ struct Origin<'a> {
 struct Reader<'a> {
     definitions: Definitions,
     /// For each [`Section`].
-    origins: [Vec<Origin<'a>>; 3],
-    has_groups: bool,
+    origins: [Vec<Origin<'a>>; 4],
 }
 
 pub fn load(path: &Path) -> Result<Project, Usage> {
@@ -51,7 +65,7 @@ pub fn load(path: &Path) -> Result<Project, Usage> {
     for (source, tree) in sources.iter().zip(&trees) {
         reader.read(source, tree).map_err(|problem| Usage(source.describe(&problem)))?;
     }
-    let Reader { definitions, origins, has_groups } = reader;
+    let Reader { definitions, origins } = reader;
     let graph = Graph::new(definitions).map_err(|mistakes| {
         let described: Vec<String> = mistakes
             .into_iter()
@@ -59,9 +73,6 @@ pub fn load(path: &Path) -> Result<Project, Usage> {
             .collect();
         Usage(described.join("\nerror: "))
     })?;
-    if has_groups {
-        output::note("note: this version does not act on `groups`");
-    }
     Ok(Project { graph, folder })
 }
 
@@ -79,7 +90,14 @@ impl<'a> Reader<'a> {
                 return Err(name.problem(format!("duplicate pool: `{}` is already defined", name.text()?)));
             }
         }
-        self.has_groups |= !entries("groups")?.is_empty();
+        for (name, keys) in entries("groups")? {
+            let mut group = groups::group(name, keys)?;
+            if let Some(Actuator::Processes(Processes { run: Some(_), dir: dir @ None, .. })) = &mut group.actuator {
+                dir.clone_from(&source.dir);
+            }
+            self.definitions.groups.push(group);
+            self.origins[Section::Groups as usize].push(Origin { source, name, keys, defaults: None });
+        }
         let items = |section| file.get(section).filter(|list| !list.is_null()).map_or(&[][..], Node::items);
         let origin = |rule| Origin { source, name: rule, keys: rule, defaults: None };
         for rule in items("alerts") {

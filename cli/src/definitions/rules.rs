@@ -9,29 +9,27 @@ use super::{
 
 pub fn alert(node: &Node) -> Read<AlertRule> {
     let mut rule = AlertRule::default();
-    for (key, value) in node.entries()?.iter().filter(|(_, value)| !value.is_null()) {
-        match key.text()? {
+    for (key, value) in node.entries()? {
+        read_key!(key, value, {
             "when" => rule.when = choices(value, "trouble", &Trouble::NAMES)?,
             "tasks" => rule.tasks = some_texts(value)?,
             "webhook_secret" => rule.webhook_secret = Some(text(value)?),
             "signing_secret" => rule.signing_secret = Some(text(value)?),
             "email" => rule.email = texts(value)?,
-            _ => return Err(key.unknown("key", ["when", "tasks", "webhook_secret", "signing_secret", "email"])),
-        }
+        });
     }
     Ok(rule)
 }
 
 pub fn zombie_policy(node: &Node) -> Read<ZombiePolicy> {
     let mut policy = ZombiePolicy::default();
-    for (key, value) in node.entries()?.iter().filter(|(_, value)| !value.is_null()) {
-        match key.text()? {
+    for (key, value) in node.entries()? {
+        read_key!(key, value, {
             "when" => policy.when = choices(value, "kind", &ZombieKind::NAMES)?,
             "tasks" => policy.tasks = some_texts(value)?,
             "after" => policy.after = Some(number(value)?),
             "action" => policy.action = Some(choice(value, "action", &ZombieAction::NAMES)?),
-            _ => return Err(key.unknown("key", ["when", "tasks", "after", "action"])),
-        }
+        });
     }
     Ok(policy)
 }

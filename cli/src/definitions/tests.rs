@@ -226,3 +226,44 @@ fn each_mistake_names_its_place_and_its_cause() {
         assert!(error.starts_with(&format!("watchpot.yaml:{expected}")), "{text}\n{error}");
     }
 }
+
+#[test]
+fn groups_are_read_and_cross_the_wire_whole() {
+    let text = r#"
+groups:
+  workers: {runners: {slots: 4, labels: {gpu: no}}, processes:, max: 40}
+  checkout:
+    kubernetes: {namespace: shop, zones: {a: checkout-a, b: checkout-b}}
+    max: 200
+    mode: Approve
+    thresholds: {cpu: 70%, response_time: 250ms}
+    services: {pay: {success_rate: 0.999}}
+    windows: [{schedule: "0 9 * * 1-5", for: 2h, min: 20}]
+    prometheus: {url: "http://prometheus:9090", cpu: busy}
+"#;
+    let groups = load_text(text).unwrap().groups;
+    let [workers, checkout] = &groups[..] else { panic!("{groups:?}") };
+    assert_eq!((workers.min(), &workers.runners.as_ref().unwrap().labels), (0, &map(&[("gpu", "no")])));
+    assert_eq!((checkout.min(), checkout.zones()), (1, vec!["a", "b"]));
+    assert_eq!(checkout.thresholds, [("cpu".to_owned(), 0.7), ("response_time".to_owned(), 0.25)].into());
+    for group in groups {
+        assert_eq!(group, watchpot_proto::v1::Group::from(group.clone()).into());
+    }
+}
+
+#[test]
+fn a_mistake_in_a_group_is_named_at_its_line() {
+    for (keys, message) in [
+        ("min: 9", "`min` is above `max`"),
+        ("min: 0", "no load to wake it"),
+        ("thresholds: {cpu: 70}", "write 70% as 0.7"),
+        ("strategies: [forcast]", "forecast"),
+        ("webhook: {secret: A, signing_secret: B}", "only one of"),
+        ("windows: [{schedule: '@daily', for: 1h, min: 6}]", "above the group's `max`"),
+        ("prometheus: {url: 'http://me:pw@host', cpu: x}", "`token_secret`"),
+    ] {
+        let error = load_text(&format!("groups:\n  web:\n    kubernetes: {{deployment: web}}\n    max: 5\n    {keys}"))
+            .unwrap_err();
+        assert!(error.starts_with("watchpot.yaml:5:") && error.contains(message), "{error}");
+    }
+}

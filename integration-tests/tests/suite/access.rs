@@ -12,18 +12,21 @@ use watchpot_integration_tests::{Finished, Sandbox, psql, until};
 use crate::{assert_contains, on_both_stores};
 
 /// Who may call each method beside an admin, written down apart from the `.proto` files that decide it.
-const ALLOWED: [(&[&str], &str); 4] = [
+const ALLOWED: [(&[&str], &str); 5] = [
     (
         &["viewer", "operator"],
-        "CompareScenarios GetCanary GetInstance ListAlerts ListInstances ListNamespaces ListRepairs ListRunners \
-         ListScenarios ListTasks ListVersions ListZombies Plan ReadLog RecordInterest Wait Watch WatchProgress Why",
+        "CompareScenarios GetCanary GetInstance ListAlerts ListDecisions ListGroups ListInstances \
+         ListNamespaces ListReadings ListRepairs ListRunners ListScenarios ListTasks ListVersions ListZombies \
+         Plan ReadLog RecordInterest Wait Watch WatchProgress Why",
     ),
     (
         &["operator"],
-        "Backfill Cancel CancelRepair Change ClearZombies Cordon CreateScenario DeleteScenario Drain Expedite \
-         HaltCanary ListAuditEntries Pause PromoteCanary Rerun Resume Run StartCanary Succeed TestAlerts Uncordon",
+        "ApproveStep Backfill BookEvent Cancel CancelEvent CancelRepair Change ClearZombies Cordon CreateScenario \
+         DeleteScenario Drain Expedite HaltCanary ListAuditEntries OnboardGroup Pause PinGroup PromoteCanary Rerun \
+         Resume Run StartCanary Succeed TestAlerts Uncordon UnpinGroup",
     ),
     (&["runner"], "AppendLog Connect ReadInputs"),
+    (&["reporter"], "ReportSamples"),
     (&[], "Apply CreateNamespace CreateToken DeleteNamespace ListTokens RevokeToken Rollback"),
 ];
 const FOR_ALL_NAMESPACES: [&str; 2] = ["CreateNamespace", "DeleteNamespace"];
@@ -50,7 +53,9 @@ async fn call(server: &Peer, path: &str, token: &str, namespace: &str) -> Code {
 #[tokio::test(flavor = "multi_thread")]
 async fn every_public_method_admits_exactly_its_roles_in_their_own_namespace_and_each_change_is_audited() {
     let sandbox = Sandbox::new("");
-    let _cluster = sandbox.cluster("");
+    let cluster = sandbox.cluster("");
+    let _autoscaler = sandbox.serve(&cluster.database, "autoscaler");
+    sandbox.run("scale").success();
     sandbox.run("namespace create shop").success();
     let server = Peer::remote(&sandbox.address()).unwrap();
     let pool = prost_reflect::DescriptorPool::decode(watchpot_proto::DESCRIPTORS).unwrap();
@@ -62,7 +67,7 @@ async fn every_public_method_admits_exactly_its_roles_in_their_own_namespace_and
         ALLOWED.iter().flat_map(|&(roles, methods)| methods.split(' ').map(move |method| (method, roles))).collect();
     assert_eq!(Vec::from_iter(paths.keys()), Vec::from_iter(allowed.keys()));
 
-    for role in ["viewer", "operator", "runner", "admin"] {
+    for role in ["viewer", "operator", "runner", "reporter", "admin"] {
         let token = token(&sandbox, &format!("--role {role} --name {role}.shop --namespace shop"));
         for (method, path) in &paths {
             let is_allowed =

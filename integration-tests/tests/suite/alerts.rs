@@ -69,7 +69,7 @@ fn a_test_says_which_destinations_work_and_gives_no_secret_away() {
     let _up = up_with(&sandbox, ".", &[secrets[0].clone(), ("KEY", "key".into())]);
     let tested = sandbox.run("alerts test");
     assert!(
-        tested.code == Some(1) && tested.stdout.contains("error sending request") && !tested.stdout.contains("private"),
+        tested.code == Some(1) && tested.stdout.contains("no answer") && !tested.stdout.contains("private"),
         "{tested:?}"
     );
 }

@@ -15,6 +15,7 @@ mod priority;
 mod processes;
 mod real_graphs;
 mod repair;
+mod scaling;
 mod task_environment;
 mod worker;
 

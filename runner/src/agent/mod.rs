@@ -2,6 +2,7 @@
 
 mod command;
 mod environment;
+mod gauge;
 mod inputs;
 mod log;
 mod mask;
@@ -16,7 +17,7 @@ use foldhash::HashMap;
 use tokio::{sync::watch, task::JoinSet, time::Instant};
 use tokio_util::sync::CancellationToken;
 use watchpot_chassis::{Backoff, Peer};
-use watchpot_model::Labels;
+use watchpot_model::{Labels, NOOP};
 use watchpot_proto::{
     is_transient, reason,
     v1::{Assignment, AttemptId, ErrorReason, Outcome, Registration, Report, assignment::Work},
@@ -25,8 +26,6 @@ use watchpot_proto::{
 use self::slot::Slot;
 use crate::supervisor::protocol::uptime;
 
-/// The handler that every agent has.
-const NOOP: &str = "noop";
 /// How long a new agent waits for the server to notice that the last process of its name has gone.
 const NAME_PATIENCE: Duration = Duration::from_secs(3);
 

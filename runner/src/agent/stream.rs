@@ -13,7 +13,7 @@ use watchpot_proto::{
     v1::{ConnectRequest, ConnectResponse, Report, Welcome, runner_service_client::RunnerServiceClient},
 };
 
-use super::{Agent, Held, Mode};
+use super::{Agent, Held, Mode, gauge::Gauge};
 use crate::supervisor::protocol::uptime;
 
 /// A server that says nothing for this long may be frozen. Another may lead by now.
@@ -43,6 +43,8 @@ impl Agent {
         let (mut beats, mut last_heard, mut is_registered) =
             (interval_at(Instant::now() + beat, beat), Instant::now(), false);
         beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut gauge = Gauge::default();
+        gauge.read();
         loop {
             tokio::select! {
                 response = responses.message() => {
@@ -75,7 +77,7 @@ impl Agent {
                     if last_heard.elapsed() > SILENCE {
                         return Err(silent());
                     }
-                    outbox.send(heartbeat());
+                    outbox.send(ConnectRequest { load: gauge.read(), ..heartbeat() });
                 }
                 Ok(()) = mode.changed() => outbox.send(ConnectRequest { drain: true, ..Default::default() }),
             }

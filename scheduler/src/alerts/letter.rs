@@ -28,6 +28,7 @@ pub struct Notice {
     pub status: Status,
     pub trouble: Option<String>,
     pub task: Option<String>,
+    pub group: Option<String>,
     pub period: Option<String>,
     pub owner: Option<String>,
     pub blocked: usize,
@@ -58,6 +59,10 @@ pub fn letters(engine: &Engine, namespace: &str, url: &str, Alert { id, to, news
                 ..Notice::of(Status::Firing, headline.clone())
             }
         }
+        News::GroupRaised { headline, summary } => Notice {
+            summary: summary[..summary.floor_char_boundary(SUMMARY_BYTES)].to_owned(),
+            ..Notice::of(Status::Firing, headline.clone())
+        },
         News::Cleared { headline, began } => Notice {
             summary: format!("It lasted {}.", format_duration(engine.now().since(*began))),
             ..Notice::of(Status::Cleared, headline.clone())
@@ -70,48 +75,51 @@ pub fn letters(engine: &Engine, namespace: &str, url: &str, Alert { id, to, news
             ..Notice::default()
         },
     };
-    (notice.namespace, notice.alert, notice.link) =
-        (namespace.to_owned(), id.0, link(url, namespace, notice.task.as_deref()));
+    (notice.namespace, notice.alert, notice.link) = (namespace.to_owned(), id.0, link(url, namespace, &notice.page()));
     to.iter().map(|to| Letter { to: to.clone(), written: engine.now(), notice: notice.clone() }).collect()
 }
 
 pub fn test_letter(namespace: &str, url: &str, to: Destination) -> Letter {
     let (title, summary) = ("A test".to_owned(), "Alerts reach you here.".to_owned());
-    let notice = Notice {
-        namespace: namespace.to_owned(),
-        title,
-        summary,
-        link: link(url, namespace, None),
-        ..Notice::default()
-    };
+    let notice =
+        Notice { namespace: namespace.to_owned(), title, summary, link: link(url, namespace, ""), ..Notice::default() };
     Letter { to, written: Time::now(), notice }
 }
 
 /// Names need no escaping in a URL but for letters outside ASCII, which browsers accept.
-fn link(url: &str, namespace: &str, task: Option<&str>) -> String {
-    let page = task.map(|task| format!("tasks/{task}")).unwrap_or_default();
+fn link(url: &str, namespace: &str, page: &str) -> String {
     let query = if namespace == DEFAULT_NAMESPACE { String::new() } else { format!("?namespace={namespace}") };
     format!("{}/{page}{query}", url.trim_end_matches('/'))
 }
 
 impl Notice {
-    fn of(status: Status, Headline { trouble, task, period, owner }: Headline) -> Notice {
-        let instance = period.as_ref().map_or(task.to_string(), |period| format!("{task} {period}"));
+    fn of(status: Status, Headline { trouble, subject, period, owner }: Headline) -> Notice {
+        let instance = period.as_ref().map_or(subject.to_string(), |period| format!("{subject} {period}"));
         let what = match trouble {
             Trouble::Failed => "failed",
             Trouble::Late => "is late",
             Trouble::NoRunner | Trouble::CanaryHalted => "has no runner",
+            Trouble::AtMax => "needs more than its max",
+            Trouble::ActuatorFailing => "can't be scaled",
         };
         let title = format!("{}{instance} {what}", if status == Status::Cleared { "Cleared: " } else { "" });
+        let name = Some(subject.to_string());
+        let (task, group) = if trouble.is_of_a_group() { (None, name) } else { (name, None) };
         Notice {
             status,
             trouble: Some(trouble.name().to_owned()),
-            task: Some(task.to_string()),
+            task,
+            group,
             period,
             owner,
             title,
             ..Notice::default()
         }
+    }
+
+    fn page(&self) -> String {
+        let task = self.task.as_ref().map(|task| format!("tasks/{task}"));
+        task.or(self.group.as_ref().map(|group| format!("groups/{group}"))).unwrap_or_default()
     }
 
     pub fn subject(&self) -> String {

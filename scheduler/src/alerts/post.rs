@@ -8,7 +8,7 @@ use lettre::{
     message::{Mailbox, header::ContentType},
 };
 use serde_json::json;
-use watchpot_chassis::{Webhooks, named_secret};
+use watchpot_chassis::{Http, named_secret};
 use watchpot_model::{Destination, Time};
 
 use super::Letter;
@@ -22,13 +22,13 @@ pub struct Post {
     /// Where people reach Watchpot.
     pub public_url: String,
     sender: Mailbox,
-    webhooks: Webhooks,
+    http: Http,
 }
 
 impl Post {
     pub fn new(public_url: String, sender: &str) -> anyhow::Result<Post> {
         let sender = sender.parse().with_context(|| format!("`{sender}` is not an e-mail address"))?;
-        Ok(Post { public_url, sender, webhooks: Webhooks::default() })
+        Ok(Post { public_url, sender, http: Http::default() })
     }
 
     /// `key` names the secret to sign a post with. No error holds a secret.
@@ -40,7 +40,7 @@ impl Post {
                 let text = format!("{}\n{}", notice.subject(), notice.body());
                 body["text"] = json!(text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"));
                 body["sent"] = json!(Time::now().to_string());
-                self.webhooks.post(url, key, body.to_string()).await
+                self.http.webhook(url, key, body.to_string()).await.map(drop)
             }
             Destination::Email(address) => {
                 let message =

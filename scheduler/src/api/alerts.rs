@@ -54,10 +54,13 @@ impl AlertService for Api {
 }
 
 fn alert(id: IncidentId, incident: &Incident) -> v1::Alert {
+    let (subject, none) = (incident.headline.subject.to_string(), String::new());
+    let (task, group) = if incident.headline.trouble.is_of_a_group() { (none, subject) } else { (subject, none) };
     v1::Alert {
         id: id.0,
         trouble: incident.headline.trouble.to_wire(),
-        task: incident.headline.task.to_string(),
+        task,
+        group,
         period_name: incident.headline.period.clone().unwrap_or_default(),
         owner: incident.headline.owner.clone().unwrap_or_default(),
         blocked: incident.blocked as u32,

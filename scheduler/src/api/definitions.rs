@@ -177,8 +177,10 @@ fn spelt_right(plan: Plan) -> Result<Plan, Status> {
 fn refuse_removals(plan: &Plan) -> Result<(), Status> {
     const NAMED: usize = 10;
     let pools = plan.removed_pools.iter().map(|pool| format!("the pool {pool}"));
-    let mut names: Vec<String> = plan.removed.iter().map(ToString::to_string).chain(pools).take(NAMED).collect();
-    match plan.removed.len() + plan.removed_pools.len() {
+    let groups = plan.removed_groups.iter().map(|group| format!("the group {group}"));
+    let mut names: Vec<String> =
+        plan.removed.iter().map(ToString::to_string).chain(pools).chain(groups).take(NAMED).collect();
+    match plan.removed.len() + plan.removed_pools.len() + plan.removed_groups.len() {
         0 => return Ok(()),
         count if count > NAMED => names.push(format!("and {} more", count - NAMED)),
         _ => {}
@@ -199,6 +201,8 @@ fn changes(plan: &Plan) -> v1::Changes {
         removed: names(&plan.removed),
         changed_pools: names(&plan.changed_pools),
         removed_pools: names(&plan.removed_pools),
+        changed_groups: names(&plan.changed_groups),
+        removed_groups: names(&plan.removed_groups),
         renamed: plan.renamed.iter().take(LISTED).map(|(former, new)| (new.to_string(), former.to_string())).collect(),
         changed_sections: names(&plan.changed_sections),
         rescheduled: (plan.rescheduled.iter().take(LISTED))

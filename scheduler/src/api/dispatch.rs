@@ -15,7 +15,7 @@ use watchpot_proto::{
 
 use super::{Api, wire};
 use crate::{
-    engine::{Connection, Key},
+    engine::{Connection, Key, Load},
     leader::{Handle, Leader},
 };
 
@@ -94,6 +94,9 @@ fn receive(Leader { engine, links, .. }: &mut Leader, connection: Connection, re
     }
     if request.heartbeat != 0 {
         engine.heartbeat(connection, request.heartbeat);
+    }
+    if let Some(v1::Load { cpu, load1, run_queue, .. }) = request.load {
+        engine.note_load(connection, Load { time: engine.now(), cpu, load1, run_queue });
     }
     for report in request.reports {
         let (attempt, outcome) =

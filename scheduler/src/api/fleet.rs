@@ -12,7 +12,7 @@ use watchpot_proto::{
 
 use super::{Api, page::Page};
 use crate::{
-    engine::{Cordon, Duty, Engine, Phase, Runner, Sample},
+    engine::{Cordon, Duty, Engine, Load, Phase, Runner, Sample},
     leader::{Leader, RequestId},
 };
 
@@ -30,11 +30,11 @@ impl FleetService for Api {
                 engine.runners().filter(|runner| *runner.identity.name >= *page_token).collect();
             rest.sort_by_key(|runner| &runner.identity.name);
             let (runners, next_page_token) =
-                Page::new(page_size).fill(rest.into_iter().map(|own| (&own.identity.name, runner(own))));
+                Page::new(page_size).fill(rest.into_iter().map(|own| (&own.identity.name, runner(engine, own))));
             let cordons = engine.cordons().filter(|_| next_page_token.is_empty()).filter_map(|cordon| match cordon {
                 Cordon::Labels(labels) => Some(v1::Runners { labels: labels.clone(), names: Vec::new() }),
                 Cordon::Name(name) => Some(v1::Runners { names: vec![name.to_string()], labels: Labels::new() }),
-                Cordon::Drain(..) => None,
+                Cordon::Drain(..) | Cordon::Retired { .. } => None,
             });
             Ok(v1::ListRunnersResponse { runners, cordons: cordons.collect(), next_page_token })
         });
@@ -59,7 +59,7 @@ impl FleetService for Api {
             which.check_names(engine)?;
             let lifted: Vec<Cordon> = which.cordons().into_iter().chain(which.among(engine).map(drain)).collect();
             engine.uncordon(|cordon| lifted.contains(cordon));
-            let working = which.among(engine).filter(|runner| !runner.is_draining() && runner.duty != Duty::Cordoned);
+            let working = which.among(engine).filter(|runner| runner.takes_work());
             Ok(v1::UncordonResponse { names: names(working) })
         });
         lifted.await.map(Response::new)
@@ -207,10 +207,11 @@ fn end(engine: &mut Engine, phase: Phase, by: Arc<str>) -> Result<Option<v1::Can
     Ok(canary(engine))
 }
 
-fn runner(runner: &Runner) -> v1::Runner {
+pub(super) fn runner(engine: &Engine, runner: &Runner) -> v1::Runner {
     let state = match runner.duty {
         _ if runner.offer.is_none() => RunnerState::Disconnected,
         _ if runner.is_draining() => RunnerState::Draining,
+        Duty::Retired => RunnerState::Draining,
         Duty::Cordoned => RunnerState::Cordoned,
         Duty::Canary => RunnerState::Canary,
         Duty::Ordinary | Duty::Draining => RunnerState::Active,
@@ -224,6 +225,13 @@ fn runner(runner: &Runner) -> v1::Runner {
         handlers: offer.handlers.into_iter().collect(),
         runs_commands: offer.runs_commands,
         running: runner.attempts.len() as u32,
+        load: runner.load.map(|Load { time, cpu, load1, run_queue }| v1::Load {
+            cpu,
+            load1,
+            run_queue,
+            time: Some(timestamp(time)),
+        }),
+        retired: engine.is_retired(&runner.identity.name),
     }
 }
 

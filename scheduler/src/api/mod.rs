@@ -1,6 +1,7 @@
 //! The scheduler's gRPC services.
 
 mod alerts;
+mod capacity;
 mod changes;
 mod definitions;
 mod dispatch;
@@ -27,8 +28,8 @@ use tonic::{Status, service::Routes};
 use watchpot_model::limits;
 use watchpot_proto::{
     internal::{
-        dispatch_service_server::DispatchServiceServer, ranking_service_server::RankingServiceServer,
-        retention_service_server::RetentionServiceServer,
+        capacity_service_server::CapacityServiceServer, dispatch_service_server::DispatchServiceServer,
+        ranking_service_server::RankingServiceServer, retention_service_server::RetentionServiceServer,
     },
     v1::{
         ErrorReason, alert_service_server::AlertServiceServer, change_service_server::ChangeServiceServer,
@@ -62,6 +63,7 @@ pub fn routes(leadership: Leadership) -> Routes {
         .add_service(ScenarioServiceServer::new(api.clone()))
         .add_service(SubscriptionServiceServer::new(api.clone()))
         // Only other services call these, and they keep to limits of their own.
+        .add_service(CapacityServiceServer::new(api.clone()))
         .add_service(RetentionServiceServer::new(api.clone()))
         .add_service(RankingServiceServer::new(api.clone()).max_decoding_message_size(usize::MAX))
         .add_service(DispatchServiceServer::new(api).max_decoding_message_size(usize::MAX))

@@ -2,7 +2,7 @@
 
 use tonic::{Request, Response, Status};
 use watchpot_chassis::db::unavailable;
-use watchpot_model::limits;
+use watchpot_model::{check_plain_name, limits};
 use watchpot_proto::{
     DEFAULT_NAMESPACE, namespace, spans_namespaces, timestamp,
     v1::{self, ErrorReason, namespace_service_server::NamespaceService},
@@ -18,15 +18,7 @@ impl NamespaceService for Api {
     ) -> Result<Response<v1::CreateNamespaceResponse>, Status> {
         require_all_namespaces(&request)?;
         let name = &request.get_ref().name;
-        // It travels in a header, and in URLs.
-        let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
-        if !is_plain || name.len() > limits::NAMESPACE_NAME || !name.starts_with(char::is_alphanumeric) {
-            let limit = limits::NAMESPACE_NAME;
-            let rule = format!(
-                "a namespace's name has 1 to {limit} ASCII letters, digits, `_`, `.` and `-`, and starts with a letter or digit"
-            );
-            return Err(ErrorReason::BadRequest.status(rule));
-        }
+        check_plain_name("namespace", name).map_err(|why| ErrorReason::BadRequest.status(why))?;
         let all = self.leadership.namespaces().all().await.map_err(unavailable)?;
         let existing = all.iter().find(|namespace| namespace.name == *name);
         if existing.is_some_and(|namespace| namespace.is_deleted) {
@@ -63,10 +55,11 @@ impl NamespaceService for Api {
         let (name, (leader, _)) = (namespace(&request).to_owned(), self.leadership.admit(request)?);
         if name == DEFAULT_NAMESPACE {
             return Err(ErrorReason::BadRequest.status(format!("`{DEFAULT_NAMESPACE}` can't be deleted")));
-        } else if !leader.read(|leader| Ok(leader.engine.graph().is_empty())).await? {
-            return Err(
-                ErrorReason::WouldRemove.status(format!("`{name}` has tasks; first apply an empty file with --prune"))
-            );
+        }
+        let graph = leader.read(|leader| Ok(leader.engine.graph().clone())).await?;
+        if !graph.is_empty() || !graph.definitions().groups.is_empty() {
+            return Err(ErrorReason::WouldRemove
+                .status(format!("`{name}` has tasks or groups; first apply an empty file with --prune")));
         }
         self.leadership.namespaces().delete(&name).await.map_err(unavailable)?;
         self.catch_up().await?;

@@ -1,6 +1,6 @@
 //! Puts the root cause of an instance into one sentence, with the command that would move it on.
 
-use watchpot_model::{Period, format_duration};
+use watchpot_model::{NOOP, Period, format_duration};
 use watchpot_proto::{
     DEFAULT_NAMESPACE,
     v1::{self, Cause},
@@ -169,12 +169,20 @@ fn no_runner(engine: &Engine, root: Key) -> Finding {
         true => "needs an agent, and none is connected".to_owned(),
         false => format!("needs a runner with {}, and none is connected", needs.join(" and ")),
     };
+    if let Some(group) = engine.group_for(task) {
+        let predicate = format!("waits for the group {} to start a runner", group.name);
+        return Finding {
+            cause: Cause::NoRunner,
+            predicate,
+            fix: ["scale", "explain", &group.name].map(String::from).into(),
+        };
+    }
     if let Some(barred) = engine.runners().find(|runner| runner.offer.as_ref().is_some_and(|offer| offer.suits(task))) {
         let predicate =
             format!("suits only runners that are cordoned, draining or a canary's, such as {}", barred.identity.name);
         return Finding { cause: Cause::NoRunner, predicate, fix: vec!["runners".to_owned()] };
     }
-    let is_for_agents = task.handler().is_none_or(|handler| handler == "noop");
+    let is_for_agents = task.handler().is_none_or(|handler| handler == NOOP);
     let options = labels.into_iter().flat_map(|label| ["--label".to_owned(), label]);
     let fix = match is_for_agents {
         true => std::iter::once("agent".to_owned()).chain(options).collect(),

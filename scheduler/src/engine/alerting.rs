@@ -51,7 +51,7 @@ impl Engine {
         self.judge_canary(true);
         self.review_runners();
         let lacking = std::mem::take(&mut self.review.lacking);
-        self.clear_incidents(|origin| lacking.contains_key(origin));
+        self.clear_incidents(|origin| lacking.contains_key(origin) || matches!(origin, Origin::Group(..)));
         self.review.lacking = lacking;
 
         let (mut work, mut holdups, mut edges) = (0, Holdups::default(), SEARCHED_EDGES);
@@ -158,7 +158,10 @@ impl Engine {
         let (mut lacking, mut overdue) = (BTreeMap::new(), BTreeMap::<Origin, Vec<Key>>::new());
         for (first, line) in self.queue.ready.each().filter(|&(first, _)| !self.has_a_runner(first)) {
             let origin = self.need_of(first);
-            let next = known.get(&origin).copied().unwrap_or(uptime + RUNNER_GRACE);
+            let grace = || {
+                self.group_for(self.task(first)).map_or(Duration::ZERO, |group| 2 * group.startup() + group.interval())
+            };
+            let next = known.get(&origin).copied().unwrap_or_else(|| uptime + RUNNER_GRACE + grace());
             if next <= uptime {
                 overdue.entry(origin.clone()).or_default().extend(line.filter_map(|track| self.next_ready(track)));
             }

@@ -29,6 +29,7 @@ impl Engine {
         self.adopt_definitions();
         self.reindex();
         self.prune_overrides();
+        self.forget_removed_groups();
         self.pending.moved.everything = true;
 
         let changed: Vec<TrackId> = outdated.into_iter().flat_map(|task| self.tracks.of(task)).collect();

@@ -19,6 +19,10 @@ pub enum Cordon {
     Name(Arc<str>),
     /// One process of a runner, by its session. It is told to exit once it holds nothing.
     Drain(Arc<str>, u64),
+    Retired {
+        runner: Arc<str>,
+        group: String,
+    },
 }
 
 /// Each with the time at which it was made.
@@ -37,11 +41,16 @@ impl Engine {
         self.cordons.keys()
     }
 
+    pub fn is_retired(&self, name: &Arc<str>) -> bool {
+        let next = self.cordons.range(Cordon::Retired { runner: name.clone(), group: String::new() }..).next();
+        matches!(next, Some((Cordon::Retired { runner, .. }, _)) if runner == name)
+    }
+
     pub fn cordon(&mut self, cordons: Vec<Cordon>) -> Result<(), TooManyCordons> {
         let (fleet, now) = (&self.fleet, self.clock.now);
         self.cordons.retain(|cordon, &mut since| match cordon {
             Cordon::Drain(name, _) => now.since(since) < DRAIN_MEMORY || fleet.named(name).is_some(),
-            Cordon::Labels(_) | Cordon::Name(_) => true,
+            _ => true,
         });
         if self.cordons.len() + cordons.len() > limits::CORDONS {
             return Err(TooManyCordons);
@@ -72,6 +81,8 @@ impl Engine {
         });
         let duty = if self.cordons.contains_key(&Cordon::Drain(name.clone(), session)) {
             Duty::Draining
+        } else if self.is_retired(name) {
+            Duty::Retired
         } else if self.cordons.contains_key(&Cordon::Name(name.clone())) || labelled.any(|labels| runner.has(labels)) {
             Duty::Cordoned
         } else if self.running_canary().is_some_and(|canary| runner.has(&canary.labels)) {

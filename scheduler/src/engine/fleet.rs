@@ -9,7 +9,7 @@ use std::{
 };
 
 use foldhash::HashMap;
-use watchpot_model::{Labels, Task};
+use watchpot_model::{Labels, Task, Time};
 
 use super::{AttemptId, Identity};
 
@@ -32,7 +32,19 @@ pub enum Duty {
     Ordinary,
     Canary,
     Cordoned,
+    /// Nothing, until the autoscaler removes it.
+    Retired,
+    /// Nothing, and it is told to exit once it holds nothing.
     Draining,
+}
+
+/// How busy a runner's machine was at some time.
+#[derive(Clone, Copy, Debug)]
+pub struct Load {
+    pub time: Time,
+    pub cpu: f64,
+    pub load1: f64,
+    pub run_queue: f64,
 }
 
 pub struct Runner {
@@ -42,6 +54,7 @@ pub struct Runner {
     /// It has asked for that itself.
     pub draining: bool,
     pub duty: Duty,
+    pub load: Option<Load>,
     /// The uptime at which its lease ends.
     pub expires: Duration,
     /// Each with the pool that it takes a place in.
@@ -71,6 +84,12 @@ impl Offer {
 }
 
 impl Runner {
+    /// One that has yet to connect.
+    pub fn new(identity: Identity, expires: Duration) -> Runner {
+        let (duty, attempts) = (Duty::Ordinary, BTreeMap::new());
+        Runner { identity, offer: None, draining: false, duty, load: None, expires, attempts }
+    }
+
     pub fn has(&self, labels: &Labels) -> bool {
         self.offer.as_ref().is_some_and(|offer| offer.has(labels))
     }
@@ -79,12 +98,16 @@ impl Runner {
         self.draining || self.duty == Duty::Draining
     }
 
+    pub fn takes_work(&self) -> bool {
+        !self.draining && matches!(self.duty, Duty::Ordinary | Duty::Canary)
+    }
+
     fn takes(&self, task: &Task, duty: Duty) -> bool {
         self.duty == duty && !self.draining && self.offer.as_ref().is_some_and(|offer| offer.suits(task))
     }
 
     fn free_slots(&self) -> usize {
-        let offer = self.offer.as_ref().filter(|_| !self.is_draining() && self.duty != Duty::Cordoned);
+        let offer = self.offer.as_ref().filter(|_| self.takes_work());
         offer.map_or(0, |offer| (offer.slots as usize).saturating_sub(self.attempts.len()))
     }
 }
@@ -107,18 +130,7 @@ impl Fleet {
     pub fn expect(&mut self, identity: &Identity, expires: Duration) -> Connection {
         self.named(&identity.name).unwrap_or_else(|| {
             let connection = self.open();
-            let identity = identity.clone();
-            self.insert(
-                connection,
-                Runner {
-                    identity,
-                    offer: None,
-                    draining: false,
-                    duty: Duty::Ordinary,
-                    expires,
-                    attempts: BTreeMap::new(),
-                },
-            );
+            self.insert(connection, Runner::new(identity.clone(), expires));
             connection
         })
     }

@@ -101,7 +101,7 @@ impl Engine {
         let was_quick = || {
             let mut finished = self.tracks[key.track].finished.all().iter();
             key.track.is_base()
-                && (self.tracks[key].earlier_success.is_some()
+                && (self.tracks.instance(key).is_some_and(|instance| instance.earlier_success.is_some())
                     || finished.rfind(|range| range.state == State::Succeeded).is_some())
         };
         self.health(key.track.task).map_or_else(|| was_quick().then_some(QUICK), |health| health.usual)

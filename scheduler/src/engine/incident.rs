@@ -37,11 +37,12 @@ pub struct Incident {
     told: BTreeMap<Destination, Headline>,
 }
 
-/// The trouble of one instance. An alert clears under the headline that it was sent with.
+/// The trouble of one instance or group. An alert clears under the headline that it was sent with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Headline {
     pub trouble: Trouble,
-    pub task: Arc<str>,
+    /// The name of the task or group.
+    pub subject: Arc<str>,
     pub period: Option<String>,
     pub owner: Option<String>,
 }
@@ -55,6 +56,8 @@ pub enum Origin {
     Task(TaskId),
     Pool(Arc<str>),
     Slots,
+    /// The autoscaler says when it is over.
+    Group(String, Trouble),
 }
 
 /// Something to tell people, once this turn is committed.
@@ -66,6 +69,7 @@ pub struct Alert {
 
 pub enum News {
     Raised { headline: Headline, key: Key, blocked: usize },
+    GroupRaised { headline: Headline, summary: String },
     Cleared { headline: Headline, began: Time },
     CanaryHalted,
 }
@@ -110,7 +114,9 @@ impl Engine {
     /// The incident that the trouble of `key` belongs to, opened if there is none.
     pub(super) fn incident_for(&mut self, origin: Origin, trouble: Trouble, key: Key, root: Key) -> IncidentId {
         let known = self.incidents.of(&origin).find(|(_, incident)| self.is_same_trouble(incident, root));
-        let id = known.map(|(id, _)| id).unwrap_or_else(|| self.open_incident(origin, trouble, key, root));
+        let id = known
+            .map(|(id, _)| id)
+            .unwrap_or_else(|| self.open_incident(origin, self.headline(trouble, key, root), root, self.period(root)));
         if self.incidents.open[&id].root != root {
             let (period, incident) = (self.period(root), self.incidents.edit(id));
             (incident.root, incident.latest, incident.span) = (root, self.clock.now, incident.span.hull(period));
@@ -145,16 +151,16 @@ impl Engine {
             }
     }
 
-    fn open_incident(&mut self, origin: Origin, trouble: Trouble, key: Key, root: Key) -> IncidentId {
+    fn open_incident(&mut self, origin: Origin, headline: Headline, root: Key, span: Period) -> IncidentId {
         let id = self.new_incident_id();
         let incident = Incident {
-            headline: self.headline(trouble, key, root),
+            headline,
             blocked: 0,
             began: self.clock.now,
             origin,
             latest: self.clock.now,
             root,
-            span: self.period(root),
+            span,
             is_abandoned: false,
             members: BTreeSet::new(),
             told: BTreeMap::new(),
@@ -193,8 +199,22 @@ impl Engine {
         seen + SEARCHED_EDGES / 10
     }
 
-    /// Closes the incidents that are over. `is_lacking` says whether work still waits for such a runner.
-    pub(super) fn clear_incidents(&mut self, is_lacking: impl Fn(&Origin) -> bool) {
+    /// Likewise for the trouble of a group, whose incident it opens if need be.
+    pub(super) fn tell_of_group(&mut self, headline: Headline, summary: String, mut to: BTreeSet<Destination>) {
+        let origin = Origin::Group(headline.subject.to_string(), headline.trouble);
+        let known = self.incidents.of(&origin).next();
+        to.retain(|destination| known.is_none_or(|(_, incident)| !incident.told.contains_key(destination)));
+        if to.is_empty() {
+            return;
+        }
+        let id = known.map(|(id, _)| id);
+        let id = id.unwrap_or_else(|| self.open_incident(origin, headline.clone(), Key::FIRST, Period::UNSCHEDULED));
+        self.incidents.edit(id).told.extend(to.iter().map(|destination| (destination.clone(), headline.clone())));
+        self.pending.effects.alerts.push(Alert { id, to, news: News::GroupRaised { headline, summary } });
+    }
+
+    /// Closes the incidents that have no members left, and whose origin no longer `lasts`.
+    pub(super) fn clear_incidents(&mut self, lasts: impl Fn(&Origin) -> bool) {
         let mut open = std::mem::take(&mut self.incidents.open);
         let over = open.extract_if(.., |_, Incident { origin, members, is_abandoned, .. }| {
             // Each member is passed once, and so a large incident costs no more than a small one.
@@ -202,7 +222,7 @@ impl Engine {
                 *is_abandoned |= self.tracks.instance(key).is_none() && self.state(key).is_failure();
                 members.pop_first();
             }
-            members.is_empty() && !is_lacking(origin)
+            members.is_empty() && !lasts(origin)
         });
         for (id, incident) in over.collect::<Vec<_>>() {
             self.incidents.by_origin.remove(&(incident.origin.clone(), id));
@@ -216,7 +236,7 @@ impl Engine {
 
     fn headline(&self, trouble: Trouble, key: Key, root: Key) -> Headline {
         let owner = [key, root].into_iter().find_map(|key| self.task(key.track).owner.clone());
-        Headline { trouble, task: self.task(key.track).name.clone(), period: self.period_name(key), owner }
+        Headline { trouble, subject: self.task(key.track).name.clone(), period: self.period_name(key), owner }
     }
 
     /// Not as soon as it is tried again, or a failure that recurs would be announced anew each time.

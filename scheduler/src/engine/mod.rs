@@ -19,6 +19,8 @@
 //!
 //! The person on call has `explain`, `repair`, `intervene`, `cordon` and `canary`. The engine looks after itself with
 //! `retention`, `alerting` (which opens an `incident`) and `zombie` (which goes by a task's `health`).
+//!
+//! The autoscaler is told of each group's `prospect`, which comes from a `rehearsal`, and acts through `groups`.
 
 mod alerting;
 mod apply;
@@ -38,6 +40,7 @@ mod explain;
 mod finish;
 mod fire;
 mod fleet;
+mod groups;
 mod health;
 mod ids;
 mod incident;
@@ -50,11 +53,13 @@ mod need;
 mod obstacle;
 mod overrides;
 mod plan;
+mod prospect;
 mod pull;
 mod queue;
 mod ranges;
 mod reads;
 mod recover;
+mod rehearsal;
 mod repair;
 mod retention;
 mod runners;
@@ -87,7 +92,7 @@ pub use cordon::Cordon;
 pub use effects::{Counters, Effects, Moved, Order, Record, Version};
 pub use explain::Reason;
 pub use finish::Cancelled;
-pub use fleet::{Connection, Duty, Offer, Runner};
+pub use fleet::{Connection, Duty, Load, Offer, Runner};
 use foldhash::HashMap;
 pub use ids::{AttemptId, IncidentId, Key, RepairId, RequestId, Revision, ScenarioId, TaskId, TrackId};
 pub use incident::{Alert, Headline, Incident, News};
@@ -98,6 +103,7 @@ pub use ledger::Ledger;
 pub use need::{Needed, TooMany};
 pub use overrides::{Overrides, TOUCH};
 pub use plan::Plan;
+pub use prospect::Prospect;
 pub use ranges::Range;
 pub use repair::{Repair, RepairKind, Terms};
 pub use retention::Bookmark;

@@ -1,6 +1,6 @@
 //! What a new version of the definitions would change.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use foldhash::HashSet;
 use watchpot_model::{Calendar, Graph, Period, Task};
@@ -16,6 +16,9 @@ pub struct Plan {
     /// New, or of another size.
     pub changed_pools: Vec<Arc<str>>,
     pub removed_pools: Vec<Arc<str>>,
+    /// New, or different.
+    pub changed_groups: Vec<Arc<str>>,
+    pub removed_groups: Vec<Arc<str>>,
     /// Of `alerts` and `zombies`.
     pub changed_sections: Vec<Arc<str>>,
     /// Tasks on a new schedule or zone, each with its first period there.
@@ -51,6 +54,8 @@ impl Plan {
             &self.removed,
             &self.changed_pools,
             &self.removed_pools,
+            &self.changed_groups,
+            &self.removed_groups,
             &self.changed_sections,
         ];
         lists.iter().any(|list| !list.is_empty())
@@ -113,7 +118,6 @@ impl Engine {
         }
         let dropped: Vec<TaskId> = (0..old.len()).filter(|&position| !kept[position]).map(|old| self.id(old)).collect();
 
-        let (pools, old_pools) = (&graph.definitions().pools, &old.definitions().pools);
         let timelines: Vec<_> =
             (0..graph.len()).map(|position| self.new_timeline(&graph, position, ids[position])).collect();
         let rescheduling = |position: usize| {
@@ -123,17 +127,19 @@ impl Engine {
         };
         let (new, was) = (graph.definitions(), old.definitions());
         let sections = [("alerts", new.alerts != was.alerts), ("zombies", new.zombies != was.zombies)];
+        let (changed_pools, removed_pools) = differences(&new.pools, &was.pools);
+        let [groups, old_groups] =
+            [new, was].map(|own| own.groups.iter().map(|group| (group.name.clone(), group)).collect());
+        let (changed_groups, removed_groups) = differences(&groups, &old_groups);
         let mut plan = Plan {
             added,
             changed,
             renamed,
             removed: dropped.iter().map(|&task| self.task(task.base()).name.clone()).collect(),
-            changed_pools: (pools.iter().filter(|&(name, size)| old_pools.get(name) != Some(size)))
-                .map(|(name, _)| name.as_str().into())
-                .collect(),
-            removed_pools: (old_pools.keys().filter(|&name| !pools.contains_key(name)))
-                .map(|name| name.as_str().into())
-                .collect(),
+            changed_pools,
+            removed_pools,
+            changed_groups,
+            removed_groups,
             changed_sections: sections
                 .into_iter()
                 .filter(|&(_, differs)| differs)
@@ -197,4 +203,11 @@ impl Engine {
         })?;
         Some((plan.graph.task(child).name.clone(), plan.graph.task(lacking.parent()).name.clone()))
     }
+}
+
+/// The names that are new or have another value, and those that are gone.
+fn differences<T: PartialEq>(new: &BTreeMap<String, T>, old: &BTreeMap<String, T>) -> (Vec<Arc<str>>, Vec<Arc<str>>) {
+    let changed =
+        new.iter().filter(|&(name, value)| old.get(name) != Some(value)).map(|(name, _)| name.as_str().into());
+    (changed.collect(), old.keys().filter(|&name| !new.contains_key(name)).map(|name| name.as_str().into()).collect())
 }

@@ -229,7 +229,11 @@ impl Engine {
     }
 
     pub(super) fn next_ready(&self, track: TrackId) -> Option<Key> {
-        self.queued(track, READY).next()
+        self.all_ready(track).next()
+    }
+
+    pub(super) fn all_ready(&self, track: TrackId) -> impl Iterator<Item = Key> {
+        self.queued(track, READY)
     }
 
     pub(super) fn most_urgent(&self, track: TrackId) -> Option<Key> {

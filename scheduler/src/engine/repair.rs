@@ -260,8 +260,11 @@ impl Engine {
     }
 
     pub(super) fn gate_has_room(&self, id: RepairId) -> bool {
-        let limit = self.repairs.all.get(&id).and_then(|repair| repair.terms.max_parallel);
-        limit.is_none_or(|limit| self.repair_load(id).1 < limit as usize)
+        self.gate_size(id).is_none_or(|limit| self.repair_load(id).1 < limit as usize)
+    }
+
+    pub(super) fn gate_size(&self, id: RepairId) -> Option<u32> {
+        self.repairs.all.get(&id)?.terms.max_parallel
     }
 
     /// Whether the track of a target is still there, and of the same kind.

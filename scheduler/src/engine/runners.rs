@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     AttemptId, Connection, Ending, Engine, Identity, Offer, Order, Outcome, Outputs,
-    fleet::{Duty, Runner},
+    fleet::{Load, Runner},
 };
 
 pub struct Registration {
@@ -44,10 +44,7 @@ impl Engine {
         }
         let missed: Vec<AttemptId> = given.keys().copied().filter(|attempt| !held.contains(attempt)).collect();
         let expires = self.clock.uptime + self.settings.runner_lease;
-        self.fleet.insert(
-            connection,
-            Runner { identity, offer: Some(offer), draining: false, duty: Duty::Ordinary, expires, attempts: given },
-        );
+        self.fleet.insert(connection, Runner { offer: Some(offer), attempts: given, ..Runner::new(identity, expires) });
 
         for attempt in missed {
             self.release(
@@ -74,6 +71,10 @@ impl Engine {
         if self.fleet.update(connection, |runner| runner.expires = expires).is_some() {
             self.order(connection, Order::Renew(number));
         }
+    }
+
+    pub fn note_load(&mut self, connection: Connection, load: Load) {
+        self.fleet.update(connection, |runner| runner.load = Some(load));
     }
 
     /// A report that comes late, or again, is acknowledged and changes nothing.

@@ -5,6 +5,7 @@ mod applying;
 mod attempts;
 mod canary;
 mod changes;
+mod groups;
 mod naive;
 mod placement;
 mod purity;

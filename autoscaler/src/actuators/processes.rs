@@ -1,0 +1,121 @@
+//! Runs replicas as processes on the autoscaler's machine.
+
+use std::{cmp::Reverse, collections::BTreeSet, env, ffi::OsString, path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::{Context, ensure};
+use tokio::task::spawn_blocking;
+use watchpot_model::group::{self, GROUP_LABEL, Group};
+
+use super::{
+    Actuator, Found, Host, Order,
+    host::{Folder, Replica},
+};
+use crate::{policy::Headcount, store::Key};
+
+pub struct Processes(Arc<Recipe>);
+
+struct Recipe {
+    group: String,
+    folder: PathBuf,
+    is_runner: bool,
+    startup: Duration,
+    argv: Vec<OsString>,
+    env: Vec<(OsString, OsString)>,
+    dir: PathBuf,
+}
+
+#[tonic::async_trait]
+impl Actuator for Processes {
+    async fn find(&self, _: &str) -> anyhow::Result<Found> {
+        let recipe = self.0.clone();
+        spawn_blocking(move || recipe.find()).await?
+    }
+
+    async fn set(&self, order: Order) -> anyhow::Result<()> {
+        let recipe = self.0.clone();
+        spawn_blocking(move || recipe.set(order)).await?
+    }
+
+    fn advice(&self) -> String {
+        format!("see the logs in {}", self.0.folder.display())
+    }
+}
+
+impl Processes {
+    pub fn new(host: &Host, key: &Key, group: &Group, settings: group::Processes) -> Processes {
+        let argv = match (settings.as_task().argv(), &group.runners) {
+            (Some(argv), _) => argv.into_iter().map(Into::into).collect(),
+            (None, runners) => {
+                let runners = runners.clone().unwrap_or_default();
+                let labels = runners.labels.into_iter().chain([(GROUP_LABEL.to_owned(), group.name.clone())]);
+                let options = labels
+                    .map(|(key, value)| format!("--label={key}={value}"))
+                    .chain([format!("--slots={}", runners.slots)]);
+                [host.program.clone().into(), "agent".into()].into_iter().chain(options.map(Into::into)).collect()
+            }
+        };
+        // The services' own secrets stay here. Runners need the way to the server, and their tasks' secrets.
+        let is_runner = group.runners.is_some();
+        let is_for_runners = |name: &str| name.starts_with("SECRET_") || ["SERVER", "TOKEN", "LOG"].contains(&name);
+        let inherited = env::vars_os().filter(|(name, _)| {
+            name.to_string_lossy().strip_prefix("WATCHPOT_").is_none_or(|name| is_runner && is_for_runners(name))
+        });
+        let own = [("WATCHPOT_NAMESPACE", &key.namespace), ("WATCHPOT_GROUP", &key.name)];
+        let own = own.map(|(name, value)| (name.to_owned(), value.clone()));
+        let added = host.server.iter().filter(|_| is_runner).cloned().chain(own).chain(settings.env);
+        Processes(Arc::new(Recipe {
+            group: key.name.clone(),
+            folder: host.folder(&key.namespace, &key.name),
+            is_runner,
+            startup: group.startup(),
+            argv,
+            env: inherited.chain(added.map(|(name, value)| (name.into(), value.into()))).collect(),
+            dir: settings.dir.map_or_else(|| host.dir.clone(), |dir| host.dir.join(dir)),
+        }))
+    }
+}
+
+impl Recipe {
+    fn find(&self) -> anyhow::Result<Found> {
+        let replicas = self.open()?.replicas()?;
+        let serving = || replicas.iter().filter(|replica| !replica.is_stopping);
+        let ready = serving().filter(|replica| replica.age >= self.startup).count() as u32;
+        Ok(Found { headcount: Headcount { replicas: serving().count() as u32, ready }, generation: None })
+    }
+
+    fn set(&self, Order { replicas: count, remove, keep, step, .. }: Order) -> anyhow::Result<()> {
+        let folder = self.open()?;
+        if !folder.admits(step)? {
+            return Ok(());
+        }
+        let (replicas, keep) = (folder.replicas()?, BTreeSet::from_iter(keep));
+        let serving = replicas.iter().filter(|replica| !replica.is_stopping);
+        let (drained, mut rest): (Vec<&Replica>, Vec<_>) =
+            serving.partition(|replica| remove.contains(&self.name(&replica.id)));
+        rest.sort_by_key(|replica| {
+            (keep.contains(&self.name(&replica.id)), replica.age >= self.startup, Reverse(replica.index))
+        });
+        let surplus = rest.len().saturating_sub(count as usize);
+        drained.iter().chain(&rest[..surplus]).try_for_each(|replica| replica.stop())?;
+
+        // One that is stopping may still hold the port that goes with its index.
+        let taken: BTreeSet<u32> = replicas.iter().map(|replica| replica.index).collect();
+        for index in (0..).filter(|index| !taken.contains(index)).take((count as usize).saturating_sub(rest.len())) {
+            ensure!(self.dir.is_dir(), "the folder {} does not exist", self.dir.display());
+            let started = folder.start(index, self.is_runner, |id, command| {
+                command.args(&self.argv).current_dir(&self.dir).env_clear().envs(self.env.iter().cloned());
+                command.env("WATCHPOT_REPLICA", self.name(id)).env("WATCHPOT_INDEX", index.to_string());
+            });
+            started.context("can't start a replica")?;
+        }
+        Ok(())
+    }
+
+    fn name(&self, id: &str) -> String {
+        format!("{}-{id}", self.group)
+    }
+
+    fn open(&self) -> anyhow::Result<Folder> {
+        Folder::open(&self.folder).with_context(|| format!("can't use {}", self.folder.display()))
+    }
+}

@@ -1,0 +1,124 @@
+//! How many slots each group of runners is about to need, from a `rehearsal` of the work ahead.
+
+use std::{cmp::Reverse, collections::BinaryHeap, time::Duration};
+
+use foldhash::HashMap;
+use watchpot_model::{
+    Labels, Task, Time,
+    group::{GROUP_LABEL, Group, Mode},
+};
+
+use super::{Duty, Engine, Offer, rehearsal::Stint};
+
+/// Slots are counted in thousandths.
+const WHOLE: u64 = 1000;
+/// Work that one slot gets through in this time shares it: no runner is worth starting for less.
+const GRAIN: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Prospect {
+    /// The most slots in use at once, until a runner that is started at the next decision is ready.
+    pub slots: f64,
+    /// The slots that are wanted now for work that no slot announced.
+    pub unforeseen: f64,
+}
+
+/// Runners that are alike.
+struct Supply<'a> {
+    source: Source<'a>,
+    size: u64,
+    used: u64,
+}
+
+enum Source<'a> {
+    /// Nobody scales these, so they are filled first.
+    Standing(&'a Offer),
+    /// With its index among the groups of runners.
+    Group(usize, &'a Group),
+}
+
+struct Supplies<'a> {
+    all: Vec<Supply<'a>>,
+    suitable: HashMap<(Option<&'a str>, &'a Labels), Vec<usize>>,
+}
+
+impl Engine {
+    pub fn prospects(&self) -> Vec<(&Group, Prospect)> {
+        let groups = self.graph().definitions().groups.iter().filter(|group| group.runners.is_some());
+        let mut prospects: Vec<_> = groups.map(|group| (group, Prospect::default())).collect();
+        let horizon = |group: &Group| self.now() + group.startup() + group.interval();
+        let Some(end) = prospects.iter().map(|(group, _)| horizon(group)).max() else { return prospects };
+
+        let mut supplies = self.supplies(prospects.iter().map(|&(group, _)| group).collect());
+        let mut ends: BinaryHeap<Reverse<(Time, usize, u64)>> = BinaryHeap::new();
+        for Stint { task, span, is_unforeseen } in self.rehearse(end, |task| !supplies.suitable(task).is_empty()) {
+            let start = span.start.max(self.now());
+            while let Some(&Reverse((_, index, share))) = ends.peek().filter(|Reverse((end, ..))| *end <= start) {
+                supplies.all[index].used -= share;
+                ends.pop();
+            }
+            let share = (span.end.since(span.start).div_duration_f64(GRAIN).min(1.0) * WHOLE as f64).ceil() as u64;
+            let Some(index) = supplies.choose(task, share) else { continue };
+            let supply = &mut supplies.all[index];
+            supply.used += share;
+            ends.push(Reverse((span.end.max(span.start + GRAIN).max(start.just_after()), index, share)));
+            if let Source::Group(number, group) = supply.source
+                && start <= horizon(group)
+            {
+                let prospect = &mut prospects[number].1;
+                prospect.slots = prospect.slots.max(supply.used as f64 / WHOLE as f64);
+                prospect.unforeseen +=
+                    if is_unforeseen && start == self.now() { share as f64 / WHOLE as f64 } else { 0.0 };
+            }
+        }
+        prospects
+    }
+
+    /// The group that starts runners for `task` when there are none.
+    pub fn group_for(&self, task: &Task) -> Option<&Group> {
+        self.graph().definitions().groups.iter().find(|group| group.mode != Mode::Observe && group.suits(task))
+    }
+
+    fn supplies<'a>(&'a self, groups: Vec<&'a Group>) -> Supplies<'a> {
+        let is_scaled = |offer: &Offer| {
+            offer.labels.get(GROUP_LABEL).is_some_and(|name| groups.iter().any(|group| group.name == *name))
+        };
+        let mut standing = HashMap::default();
+        let mut all: Vec<Supply> = Vec::new();
+        let active = self.runners().filter(|runner| runner.duty == Duty::Ordinary && !runner.is_draining());
+        for offer in active.filter_map(|runner| runner.offer.as_ref()).filter(|offer| !is_scaled(offer)) {
+            let index = *standing.entry((&offer.labels, &offer.handlers, offer.runs_commands)).or_insert_with(|| {
+                all.push(Supply { source: Source::Standing(offer), size: 0, used: 0 });
+                all.len() - 1
+            });
+            all[index].size += u64::from(offer.slots) * WHOLE;
+        }
+        // One that is only observed must not take the work of one that would start runners for it.
+        let mut groups: Vec<_> = groups.into_iter().enumerate().collect();
+        groups.sort_by_key(|(_, group)| group.mode == Mode::Observe);
+        all.extend(groups.into_iter().map(|(number, group)| {
+            let slots = group.runners.as_ref().map_or(0, |runners| u64::from(runners.slots));
+            Supply { source: Source::Group(number, group), size: u64::from(group.max) * slots * WHOLE, used: 0 }
+        }));
+        Supplies { all, suitable: HashMap::default() }
+    }
+}
+
+impl<'a> Supplies<'a> {
+    fn suitable(&mut self, task: &'a Task) -> &[usize] {
+        let suits = |&index: &usize| match self.all[index].source {
+            Source::Standing(offer) => offer.suits(task),
+            Source::Group(_, group) => group.suits(task),
+        };
+        let all = 0..self.all.len();
+        self.suitable.entry((task.handler(), &task.runner)).or_insert_with(|| all.filter(suits).collect())
+    }
+
+    /// The first that has room. What fits nowhere shows as the last one's shortage.
+    fn choose(&mut self, task: &'a Task, share: u64) -> Option<usize> {
+        self.suitable(task);
+        let suitable = &self.suitable[&(task.handler(), &task.runner)];
+        let has_room = |&&index: &&usize| self.all[index].used + share <= self.all[index].size;
+        suitable.iter().find(has_room).or(suitable.last()).copied()
+    }
+}
