@@ -14,7 +14,7 @@ use std::{
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::process::Command;
-use watchpot_chassis::random_id;
+
 use watchpot_model::Time;
 
 const KEEPER: &str = include_str!("replica.sh");
@@ -134,10 +134,9 @@ impl Folder {
         Ok(replicas)
     }
 
-    /// `prepare` is given the new replica's id, and adds its command.
-    pub fn start(&self, index: u32, is_runner: bool, prepare: impl FnOnce(&str, &mut Command)) -> io::Result<()> {
-        let (id, (kind, grace)) =
-            (format!("{index}-{:.6}", random_id()), if is_runner { ("runner", "0") } else { ("service", GRACE) });
+    /// `id` begins with the index and a dash. `prepare` adds the command.
+    pub fn start(&self, index: u32, id: &str, is_runner: bool, prepare: impl FnOnce(&mut Command)) -> io::Result<()> {
+        let (kind, grace) = if is_runner { ("runner", "0") } else { ("service", GRACE) };
         let file =
             File::options().read(true).append(true).create_new(true).open(self.path.join(format!("{id}.{kind}")))?;
         file.lock()?;
@@ -149,7 +148,7 @@ impl Folder {
             .stdout(log.try_clone()?)
             .stderr(log)
             .process_group(0);
-        prepare(&id, &mut command);
+        prepare(&mut command);
         command.spawn().map(drop)
     }
 

@@ -39,6 +39,7 @@ impl Actuator for Kubernetes {
         Ok(Found {
             headcount: Headcount { replicas, ready: ready.min(replicas) },
             generation: deployment.metadata.generation,
+            ..Found::default()
         })
     }
 

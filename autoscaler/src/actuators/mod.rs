@@ -36,6 +36,8 @@ pub struct Found {
     pub headcount: Headcount,
     /// For an actuator that can't remember steps: it changes whenever the count is set.
     pub generation: Option<i64>,
+    /// Some replicas are from an earlier definition, and an order would replace them.
+    pub is_outdated: bool,
 }
 
 pub struct Order {

@@ -1,9 +1,19 @@
 //! Runs replicas as processes on the autoscaler's machine.
 
-use std::{cmp::Reverse, collections::BTreeSet, env, ffi::OsString, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::BTreeSet,
+    env,
+    ffi::OsString,
+    hash::{DefaultHasher, Hash, Hasher},
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context, ensure};
 use tokio::task::spawn_blocking;
+use watchpot_chassis::random_id;
 use watchpot_model::group::{self, GROUP_LABEL, Group};
 
 use super::{
@@ -22,6 +32,8 @@ struct Recipe {
     argv: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
     dir: PathBuf,
+    /// Is in the id of each replica, and differs once a new one would be started otherwise.
+    edition: String,
 }
 
 #[tonic::async_trait]
@@ -43,7 +55,7 @@ impl Actuator for Processes {
 
 impl Processes {
     pub fn new(host: &Host, key: &Key, group: &Group, settings: group::Processes) -> Processes {
-        let argv = match (settings.as_task().argv(), &group.runners) {
+        let argv: Vec<OsString> = match (settings.as_task().argv(), &group.runners) {
             (Some(argv), _) => argv.into_iter().map(Into::into).collect(),
             (None, runners) => {
                 let runners = runners.clone().unwrap_or_default();
@@ -62,15 +74,19 @@ impl Processes {
         });
         let own = [("WATCHPOT_NAMESPACE", &key.namespace), ("WATCHPOT_GROUP", &key.name)];
         let own = own.map(|(name, value)| (name.to_owned(), value.clone()));
-        let added = host.server.iter().filter(|_| is_runner).cloned().chain(own).chain(settings.env);
+        let added = Vec::from_iter(host.server.iter().filter(|_| is_runner).cloned().chain(own).chain(settings.env));
+        let (dir, mut hasher) =
+            (settings.dir.map_or_else(|| host.dir.clone(), |dir| host.dir.join(dir)), DefaultHasher::new());
+        (&argv, &added, &dir).hash(&mut hasher);
         Processes(Arc::new(Recipe {
             group: key.name.clone(),
             folder: host.folder(&key.namespace, &key.name),
             is_runner,
             startup: group.startup(),
             argv,
-            env: inherited.chain(added.map(|(name, value)| (name.into(), value.into()))).collect(),
-            dir: settings.dir.map_or_else(|| host.dir.clone(), |dir| host.dir.join(dir)),
+            env: inherited.chain(added.into_iter().map(|(name, value)| (name.into(), value.into()))).collect(),
+            dir,
+            edition: format!("{:06x}", hasher.finish() >> 40),
         }))
     }
 }
@@ -80,7 +96,8 @@ impl Recipe {
         let replicas = self.open()?.replicas()?;
         let serving = || replicas.iter().filter(|replica| !replica.is_stopping);
         let ready = serving().filter(|replica| replica.age >= self.startup).count() as u32;
-        Ok(Found { headcount: Headcount { replicas: serving().count() as u32, ready }, generation: None })
+        let headcount = Headcount { replicas: serving().count() as u32, ready };
+        Ok(Found { headcount, is_outdated: serving().any(|replica| self.is_outdated(replica)), ..Found::default() })
     }
 
     fn set(&self, Order { replicas: count, remove, keep, step, .. }: Order) -> anyhow::Result<()> {
@@ -95,20 +112,29 @@ impl Recipe {
         rest.sort_by_key(|replica| {
             (keep.contains(&self.name(&replica.id)), replica.age >= self.startup, Reverse(replica.index))
         });
-        let surplus = rest.len().saturating_sub(count as usize);
-        drained.iter().chain(&rest[..surplus]).try_for_each(|replica| replica.stop())?;
+        let surplus = Vec::from_iter(rest.drain(..rest.len().saturating_sub(count as usize)));
+        // A quarter at a time, and only while all are well, so that a broken command never replaces them all.
+        let is_well = rest.len() == count as usize && rest.iter().all(|replica| replica.age >= self.startup);
+        let batch = if is_well { rest.len().div_ceil(4) } else { 0 };
+        let outdated = Vec::from_iter(rest.extract_if(.., |replica| self.is_outdated(replica)).take(batch));
+        drained.into_iter().chain(surplus).chain(outdated).try_for_each(Replica::stop)?;
 
         // One that is stopping may still hold the port that goes with its index.
         let taken: BTreeSet<u32> = replicas.iter().map(|replica| replica.index).collect();
         for index in (0..).filter(|index| !taken.contains(index)).take((count as usize).saturating_sub(rest.len())) {
             ensure!(self.dir.is_dir(), "the folder {} does not exist", self.dir.display());
-            let started = folder.start(index, self.is_runner, |id, command| {
+            let id = format!("{index}-{}{:.4}", self.edition, random_id());
+            let started = folder.start(index, &id, self.is_runner, |command| {
                 command.args(&self.argv).current_dir(&self.dir).env_clear().envs(self.env.iter().cloned());
-                command.env("WATCHPOT_REPLICA", self.name(id)).env("WATCHPOT_INDEX", index.to_string());
+                command.env("WATCHPOT_REPLICA", self.name(&id)).env("WATCHPOT_INDEX", index.to_string());
             });
             started.context("can't start a replica")?;
         }
         Ok(())
+    }
+
+    fn is_outdated(&self, replica: &Replica) -> bool {
+        !replica.id.starts_with(&format!("{}-{}", replica.index, self.edition))
     }
 
     fn name(&self, id: &str) -> String {

@@ -30,7 +30,7 @@ impl Actuator for Webhook {
         ensure!(replicas <= limits::REPLICAS, "it has {replicas} replicas, and the limit is {}", limits::REPLICAS);
         Ok(Found {
             headcount: Headcount { replicas, ready: ready.unwrap_or(replicas).min(replicas) },
-            generation: None,
+            ..Found::default()
         })
     }
 

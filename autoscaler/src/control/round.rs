@@ -127,7 +127,7 @@ impl Control {
         let orders = placement.counts.iter().zip(zones).enumerate().filter_map(|(zone, (&replicas, &found))| {
             let leaving = placement.leaving.iter().filter(|(_, (own, _))| *own == zone);
             let remove: Vec<String> = leaving.map(|(name, _)| name.clone()).collect();
-            (replicas != found.headcount.replicas || !remove.is_empty()).then(|| {
+            (replicas != found.headcount.replicas || !remove.is_empty() || found.is_outdated).then(|| {
                 let keep = runners.iter().filter(|own| own.zone == zone).map(|own| own.name.clone()).collect();
                 Order { zone: names[zone].to_owned(), replicas, remove, keep, step, found }
             })

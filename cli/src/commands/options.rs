@@ -98,8 +98,11 @@ impl Trust {
     /// Processes run under `dir`, if there is one. Agents among them find the server at `address`, or as clients do.
     pub fn powers(self, dir: Option<PathBuf>, data: &DataFolder, address: Option<String>) -> io::Result<Powers> {
         let (data, program) = (path::absolute(data.path())?, env::current_exe()?);
-        let server = [("WATCHPOT_DATA", Some(data.to_string_lossy().into_owned())), ("WATCHPOT_SERVER", address)];
-        let server = server.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
+        let mut server = vec![("WATCHPOT_DATA".to_owned(), data.to_string_lossy().into_owned())];
+        if let Some(address) = address {
+            // A token in this environment is for some other server.
+            server.extend([("WATCHPOT_SERVER".to_owned(), address), ("WATCHPOT_TOKEN".to_owned(), String::new())]);
+        }
         Ok(Powers {
             trusted: self.trust,
             host: dir.map(|dir| Host { dir, state: data.join("replicas"), program, server }),

@@ -11,7 +11,7 @@ use csv::{ReaderBuilder, StringRecord, Trim};
 use watchpot_model::{Time, limits};
 
 use self::cells::{DateOrder, instant, number};
-use crate::output::tame;
+use crate::output::{count, note, tame};
 
 const TIME_NAMES: [&str; 5] = ["timestamp", "time stamp", "datetime", "time", "date"];
 const LOAD_NAMES: [&str; 2] = ["load", "value"];
@@ -38,7 +38,13 @@ fn parse(text: &str) -> Result<Vec<(Time, f64)>, String> {
     // A comma may be part of a number or a date, so it loses a tie.
     let splits = |&delimiter: &u8| records(text, delimiter).take(100).filter(|record| record.len() > 1).count() / 2;
     let delimiter = [b',', b'|', b';', b'\t'].into_iter().max_by_key(splits).expect("there are some");
-    let rows = rows(records(text, delimiter))?;
+    let mut rows = rows(records(text, delimiter))?;
+    let gaps = rows.extract_if(.., |row| MISSING.iter().any(|gap| row.load.eq_ignore_ascii_case(gap))).count();
+    if rows.is_empty() {
+        return Err("no row has a load".to_owned());
+    } else if gaps > 0 {
+        note(format_args!("note: the load is missing in {}, and is interpolated", count(gaps, "row")));
+    }
 
     let mut samples: Vec<_> = times(&rows)?.into_iter().zip(loads(&rows, delimiter)?).zip(&rows).collect();
     samples.sort_by_key(|&((time, _), _)| time);
@@ -96,8 +102,7 @@ fn rows(records: impl Iterator<Item = StringRecord>) -> Result<Vec<Row>, String>
             _ => Ok(Row { line, time: cell(time), load: cell(load) }),
         }
     });
-    data.filter(|row| !row.as_ref().is_ok_and(|row| MISSING.iter().any(|gap| row.load.eq_ignore_ascii_case(gap))))
-        .collect()
+    data.collect()
 }
 
 fn filled(record: &StringRecord) -> Vec<usize> {

@@ -130,3 +130,18 @@ fn a_replica_that_ends_at_once_raises_an_alert_that_says_where_its_log_is() {
     await_problem(&sandbox, "web", ".watchpot/replicas/default/web");
     assert_contains(&sandbox.read(".watchpot/replicas/default/web/0.log"), &["no-such-program"]);
 }
+
+#[test]
+fn a_changed_definition_replaces_the_replicas_and_lets_their_attempts_finish() {
+    let sandbox = jobs(1);
+    let _up = sandbox.up(". --slots 0");
+    sandbox.run("run job0").success();
+    sandbox.await_lines("began", 1);
+    let changed = sandbox.read("watchpot.yaml").replace("slots: 2}", "slots: 2, labels: {gpu: yes}}, startup: 0s");
+    sandbox.write("watchpot.yaml", changed.replace("tasks:", "tasks:\n  train: {run: 'true', runner: {gpu: yes}}"));
+    sandbox.run("apply .").success();
+    sandbox.run("run train").success();
+    sandbox.await_state("train", "succeeded");
+    sandbox.write("job0", "");
+    assert_eq!(sandbox.await_state("job0", "succeeded")["attempt"], 1);
+}
