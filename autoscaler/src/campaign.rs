@@ -16,29 +16,35 @@ const STANDBY_POLL: Duration = Duration::from_millis(250);
 /// Holds the roster while this process leads.
 pub type Leadership = watch::Receiver<Option<Arc<Roster>>>;
 
-struct Campaign {
+pub struct Campaign {
     db: Db,
     config: Config,
     roster: watch::Sender<Option<Arc<Roster>>>,
 }
 
-pub fn start(db: Db, config: Config, shutdown: &Shutdown) -> Leadership {
-    let ((roster, leadership), stop) = (watch::channel(None), shutdown.clone());
-    let campaign = Campaign { db, config, roster };
-    shutdown.spawn(async move {
-        let mut lease = None;
-        tokio::select! {
-            () = stop.requested() => campaign.step_down(),
-            never = campaign.run(&mut lease) => match never {},
-        }
-        if let Some(lease) = lease {
-            _ = lease.release().await;
-        }
-    });
-    leadership
-}
-
 impl Campaign {
+    pub(crate) fn new(db: Db, config: Config) -> Campaign {
+        Campaign { db, config, roster: watch::Sender::default() }
+    }
+
+    pub(crate) fn leadership(&self) -> Leadership {
+        self.roster.subscribe()
+    }
+
+    pub fn start(self, shutdown: &Shutdown) {
+        let stop = shutdown.clone();
+        shutdown.spawn(async move {
+            let mut lease = None;
+            tokio::select! {
+                () = stop.requested() => self.step_down(),
+                never = self.run(&mut lease) => match never {},
+            }
+            if let Some(lease) = lease {
+                _ = lease.release().await;
+            }
+        });
+    }
+
     async fn run(&self, held: &mut Option<Lease>) -> Infallible {
         let mut backoff = Backoff::default();
         loop {

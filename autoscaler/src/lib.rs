@@ -16,8 +16,9 @@ mod scheduler;
 mod store;
 
 pub use actuators::Host;
+pub use campaign::Campaign;
 use tonic::service::Routes;
-use watchpot_chassis::{Database, Peer, Shutdown, lease::Holder};
+use watchpot_chassis::{Database, Peer, lease::Holder};
 
 /// The name of its data, and of its one lease.
 const SERVICE: &str = "autoscaler";
@@ -32,16 +33,16 @@ pub struct Config {
 /// What the autoscaler may do on behalf of those who write definitions.
 #[derive(Clone)]
 pub struct Powers {
-    /// The namespaces whose groups may use its machine, its Kubernetes credentials and its network.
+    /// The namespaces whose groups may use its machine, its network, its Kubernetes credentials and its secrets.
     pub trusted: Vec<String>,
     /// Without one, it starts no processes.
     pub host: Option<Host>,
 }
 
-/// Leads whenever no other autoscaler does. Needs no scheduler to be up.
-pub async fn start(config: Config, shutdown: &Shutdown) -> anyhow::Result<Routes> {
-    let db = config.database.open(SERVICE, &store::MIGRATIONS).await?;
-    Ok(api::routes(campaign::start(db, config, shutdown)))
+/// Once its campaign is started, it leads whenever no other autoscaler does. It needs no scheduler to be up.
+pub async fn open(config: Config) -> anyhow::Result<(Routes, Campaign)> {
+    let campaign = Campaign::new(config.database.open(SERVICE, &store::MIGRATIONS).await?, config);
+    Ok((api::routes(campaign.leadership()), campaign))
 }
 
 /// Whichever autoscaler leads.

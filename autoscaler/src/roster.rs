@@ -74,7 +74,9 @@ impl Roster {
     pub async fn current(&self, name: &str) -> Result<Handles, Status> {
         let namespace = self.namespace(name);
         let mut version = namespace.version.lock().await;
-        match namespace.scheduler.groups(*version).await {
+        // A loop that has panicked is started again, as after a change.
+        let is_whole = !self.known(name).values().any(|handle| handle.is_stopped());
+        match namespace.scheduler.groups(version.filter(|_| is_whole)).await {
             Ok(Some((latest, groups))) => {
                 self.replace(&namespace, groups).await?;
                 *version = Some(latest);
@@ -106,9 +108,10 @@ impl Roster {
         join_all(outdated.map(|handle| handle.stop())).await;
         // This also waits for the last commits of those loops.
         self.tools.store.keep_only(name, |group| groups.contains_key(group)).await?;
-        if let Some(host) = &self.tools.powers.host {
-            let is_local = |group: &Group| matches!(group.actuator, Some(Actuator::Processes(_)));
-            host.keep_only(name, |group| groups.get(group).is_some_and(is_local));
+        if let Some(host) = self.tools.powers.host.clone() {
+            let local = groups.values().filter(|group| matches!(group.actuator, Some(Actuator::Processes(_))));
+            let (name, local) = (name.clone(), local.map(|group| group.name.clone()).collect());
+            _ = tokio::task::spawn_blocking(move || host.keep_only(&name, &local)).await;
         }
 
         let handles = groups.into_iter().map(|(name, group)| {

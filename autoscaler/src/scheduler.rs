@@ -1,8 +1,11 @@
 //! What the autoscaler asks of one namespace's scheduler.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
-use tokio::sync::Mutex;
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep_until},
+};
 use tonic::{Request, Response, Status};
 use watchpot_chassis::{Peer, call_in};
 use watchpot_model::{Time, Trouble, group::Group};
@@ -14,13 +17,19 @@ use watchpot_proto::{
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-type Survey = Result<Arc<internal::SurveyResponse>, Status>;
+/// After a survey, this many times as long as it took passes before the next, as dispatch waits for each.
+const REST: u32 = 10;
+
+struct Survey {
+    asked: Time,
+    answer: Result<internal::SurveyResponse, Status>,
+    next: Instant,
+}
 
 pub struct Scheduler {
     pub namespace: String,
     client: CapacityServiceClient<Peer>,
-    /// The last one, and when it was asked for.
-    survey: Mutex<Option<(Time, Survey)>>,
+    survey: Mutex<Option<Survey>>,
 }
 
 impl Scheduler {
@@ -39,14 +48,15 @@ impl Scheduler {
     /// As of `time` or later. The groups that ask for the same time share one survey.
     pub async fn prospect(&self, group: &str, time: Time) -> Result<internal::Prospect, Status> {
         let mut last = self.survey.lock().await;
-        let survey = match last.as_ref().filter(|(asked, _)| (time..=Time::now()).contains(asked)) {
-            Some((_, survey)) => survey.clone(),
-            None => {
-                let (asked, request) = (Time::now(), self.request(internal::SurveyRequest {}));
-                last.insert((asked, answer(self.client.clone().survey(request)).await.map(Arc::new))).1.clone()
-            }
-        };
-        survey?.groups.get(group).cloned().ok_or_else(|| ErrorReason::Unavailable.status("the group has just changed"))
+        if last.as_ref().is_none_or(|last| !(time..=Time::now()).contains(&last.asked)) {
+            sleep_until(last.as_ref().map_or_else(Instant::now, |last| last.next)).await;
+            let (asked, began) = (Time::now(), Instant::now());
+            let answer = answer(self.client.clone().survey(self.request(internal::SurveyRequest {}))).await;
+            let rest = if answer.is_ok() { (began.elapsed() * REST).min(TIMEOUT) } else { Duration::ZERO };
+            *last = Some(Survey { asked, answer, next: Instant::now() + rest });
+        }
+        let groups = &last.as_ref().expect("there is one by now").answer.as_ref().map_err(Status::clone)?.groups;
+        groups.get(group).cloned().ok_or_else(|| ErrorReason::Unavailable.status("the group has just changed"))
     }
 
     pub async fn retire(&self, group: &str, runners: BTreeSet<String>) -> Result<(), Status> {

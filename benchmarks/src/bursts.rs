@@ -134,7 +134,7 @@ fn play(policy: Policy, startup: Duration, ad_hoc: f64, seed: u64, seconds: u64)
                     queues.iter().copied().max().unwrap_or(0)
                 }
             };
-            world.placement.update(now, size, group.max, &[headcount], &runners);
+            world.placement.update(now, size, &group, &[headcount], &runners, false);
             world.act(now + startup);
         }
         if second >= seconds {

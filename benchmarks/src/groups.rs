@@ -41,7 +41,13 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 fn time_policy(groups: usize) -> Duration {
     let group = Group { max: 100, ..Group::default() };
     let mut scalers = Vec::from_iter((0..groups).map(|_| Scaler::new(group.clone(), Default::default(), &[])));
-    let readings = &METRICS.map(|(metric, value)| Reading { service: String::new(), metric, value, is_whole: true });
+    let readings = &METRICS.map(|(metric, value)| Reading {
+        service: String::new(),
+        metric,
+        value,
+        is_whole: true,
+        age: Duration::ZERO,
+    });
     let round = |now: Time| {
         let began = Instant::now();
         for scaler in &mut scalers {

@@ -2,9 +2,10 @@
 
 use std::future::pending;
 
+use futures::future::OptionFuture;
 use tokio::{sync::watch, task::JoinHandle};
 use tonic::service::Routes;
-use watchpot_autoscaler::{Host, Powers};
+use watchpot_autoscaler::{Campaign, Host, Powers};
 use watchpot_chassis::{Database, Peer, Shutdown, lease::Holder};
 use watchpot_runner::{
     agent::{self, Agent, Mode},
@@ -21,6 +22,7 @@ pub struct Suite {
     pub shutdown: Shutdown,
     /// The autoscaler stops first, so that it does not replace the replicas that are stopped next.
     scaling: Shutdown,
+    campaign: Option<Campaign>,
     host: Option<Host>,
     mode: watch::Sender<Mode>,
     agent: Option<JoinHandle<anyhow::Result<()>>>,
@@ -48,17 +50,15 @@ impl Suite {
         let priority = watchpot_priority::Config { settings: priority, scheduler: scheduler.clone() };
         let priority = Peer::local(watchpot_priority::start(priority, &shutdown)?);
         let host = powers.as_ref().and_then(|powers| powers.host.clone());
-        let autoscaler = Peer::local(match powers {
-            Some(powers) => {
-                let (database, scheduler) = (database.clone(), scheduler.clone());
-                watchpot_autoscaler::start(
-                    watchpot_autoscaler::Config { database, holder, scheduler, powers },
-                    &scaling,
-                )
-                .await?
-            }
-            None => Routes::default(),
-        });
+        let config = |powers| watchpot_autoscaler::Config {
+            database: database.clone(),
+            holder,
+            scheduler: scheduler.clone(),
+            powers,
+        };
+        let (autoscaler, campaign) =
+            OptionFuture::from(powers.map(config).map(watchpot_autoscaler::open)).await.transpose()?.unzip();
+        let autoscaler = Peer::local(autoscaler.unwrap_or_default());
         let gateway = watchpot_gateway::start(
             watchpot_gateway::Config { database, scheduler, registry, priority, autoscaler, admin_token },
             &shutdown,
@@ -70,10 +70,18 @@ impl Suite {
             admin_token: gateway.admin_token,
             shutdown,
             scaling,
+            campaign,
             host,
             mode: watch::Sender::new(Mode::Work),
             agent: None,
         })
+    }
+
+    /// Call this after the first apply, so that nothing is started from the definitions before it.
+    pub fn start_scaling(&mut self) {
+        if let Some(campaign) = self.campaign.take() {
+            campaign.start(&self.scaling);
+        }
     }
 
     /// Returns once the agent has registered.
@@ -104,7 +112,8 @@ impl Suite {
         let stopping = async {
             self.mode.send_replace(Mode::Stop);
             self.scaling.complete().await;
-            if let Some(host) = &self.host {
+            // One that was refused its apply leaves the replicas of an earlier start alone.
+            if let Some(host) = self.host.as_ref().filter(|_| self.campaign.is_none()) {
                 host.stop_all().await.unwrap_or_else(|error| tracing::warn!("can't stop the replicas: {error}"));
             }
             if let Some(agent) = self.agent.take() {

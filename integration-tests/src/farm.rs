@@ -26,7 +26,8 @@ pub struct Books {
     pub counts: HashMap<(String, String), (u64, u64)>,
     /// Each `set` that has arrived.
     pub orders: Vec<Value>,
-    pub is_down: bool,
+    /// The zone that fails. A group without zones has the empty one.
+    pub down: Option<&'static str>,
 }
 
 impl Farm {
@@ -63,7 +64,7 @@ impl Farm {
 async fn answer(State(farm): State<Farm>, body: String) -> Result<String, StatusCode> {
     let message: Value = body.parse().unwrap();
     let [group, zone] = ["group", "zone"].map(|key| message[key].as_str().unwrap().to_owned());
-    if farm.books().is_down {
+    if farm.books().down == Some(&zone) {
         return Err(StatusCode::SERVICE_UNAVAILABLE);
     } else if message["action"] == "get" {
         return Ok(json!({ "replicas": farm.count(&group, &zone) }).to_string());

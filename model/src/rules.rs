@@ -30,6 +30,7 @@ pub enum Trouble {
     CanaryHalted,
     AtMax,
     ActuatorFailing,
+    NoSamples,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -62,13 +63,14 @@ pub enum ZombieAction {
 }
 
 impl Trouble {
-    pub const NAMES: [(&str, Trouble); 6] = [
+    pub const NAMES: [(&str, Trouble); 7] = [
         ("failed", Trouble::Failed),
         ("late", Trouble::Late),
         ("no_runner", Trouble::NoRunner),
         ("canary_halted", Trouble::CanaryHalted),
         ("at_max", Trouble::AtMax),
         ("actuator_failing", Trouble::ActuatorFailing),
+        ("no_samples", Trouble::NoSamples),
     ];
 
     pub fn name(self) -> &'static str {
@@ -76,7 +78,7 @@ impl Trouble {
     }
 
     pub fn is_of_a_group(self) -> bool {
-        matches!(self, Trouble::AtMax | Trouble::ActuatorFailing)
+        matches!(self, Trouble::AtMax | Trouble::ActuatorFailing | Trouble::NoSamples)
     }
 }
 
@@ -130,8 +132,7 @@ impl AlertRule {
             name.iter().try_for_each(|name| check_secret_name(key, name, Place::Key(key)))?;
         }
         let names_groups = self.when.iter().any(|trouble| trouble.is_of_a_group());
-        let message =
-            "`at_max` and `actuator_failing` are troubles of groups, which a rule with `tasks` never hears of";
+        let message = "`at_max`, `actuator_failing` and `no_samples` are troubles of groups, which a rule with `tasks` never hears of";
         require(!names_groups || self.tasks.is_empty(), Place::Key("tasks"), message)?;
         let is_signed_in_vain = self.signing_secret.is_some() && self.webhook_secret.is_none();
         require(!is_signed_in_vain, Place::Key("signing_secret"), "`signing_secret` needs a `webhook_secret`")?;

@@ -5,6 +5,7 @@
 //! has been told to.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, DirBuilder, File},
     io::{self, Write},
     os::unix::fs::DirBuilderExt,
@@ -58,12 +59,16 @@ impl Host {
         self.state.join(namespace).join(group)
     }
 
-    /// Stops the replicas of a namespace's other groups.
-    pub(crate) fn keep_only(&self, namespace: &str, is_kept: impl Fn(&str) -> bool) {
-        for path in entries(&self.state.join(namespace)).filter(|path| !is_kept(&name(path))) {
+    /// Stops the replicas of a namespace's other groups or, where they have ended, deletes their logs.
+    pub(crate) fn keep_only(&self, namespace: &str, kept: &BTreeSet<String>) {
+        for path in entries(&self.state.join(namespace)).filter(|path| !kept.contains(&name(path))) {
             let stopped = Folder::open(&path).and_then(|folder| {
                 folder.admits(Time::now())?;
-                folder.replicas()?.iter().try_for_each(Replica::stop)
+                let replicas = folder.replicas()?;
+                entries(&path)
+                    .filter(|file| replicas.is_empty() && file.extension().is_some())
+                    .try_for_each(fs::remove_file)?;
+                replicas.iter().try_for_each(Replica::stop)
             });
             stopped.unwrap_or_else(|error| tracing::warn!("can't stop the replicas in {}: {error}", path.display()));
         }
@@ -121,14 +126,9 @@ impl Folder {
             }
             let (text, age) =
                 (io::read_to_string(&opened)?, opened.metadata()?.modified()?.elapsed().unwrap_or_default());
-            let keeper = text.split_once('\n').and_then(|(id, _)| Pid::from_raw(id.parse().ok()?));
+            let keeper = text.lines().find_map(|line| Pid::from_raw(line.parse().ok()?));
             replicas.push(Replica { index, id, age, is_stopping: text.contains(STOPPING), keeper, file });
-
-            let log = self.log(index);
-            if fs::metadata(&log).is_ok_and(|log| log.len() > LOG_BYTES) {
-                fs::copy(&log, log.with_extension("old"))?;
-                File::create(log)?;
-            }
+            self.cut_log(index)?;
         }
         replicas.sort_by_key(|replica| replica.index);
         Ok(replicas)
@@ -140,29 +140,35 @@ impl Folder {
         let file =
             File::options().read(true).append(true).create_new(true).open(self.path.join(format!("{id}.{kind}")))?;
         file.lock()?;
-        let log = File::options().append(true).create(true).open(self.log(index))?;
+        let log = File::options().append(true).create(true).open(self.cut_log(index)?)?;
         let mut command = Command::new("/bin/sh");
         command
             .args(["-c", KEEPER, "replica", grace])
-            .stdin(file)
+            .stdin(file.try_clone()?)
             .stdout(log.try_clone()?)
             .stderr(log)
             .process_group(0);
         prepare(&mut command);
-        command.spawn().map(drop)
+        // The keeper writes its id too, in case this process is killed first.
+        let id = command.spawn()?.id().expect("nobody has waited for it");
+        (&file).write_all(format!("{id}\n").as_bytes())
     }
 
-    pub fn log(&self, index: u32) -> PathBuf {
-        self.path.join(format!("{index}.log"))
+    fn cut_log(&self, index: u32) -> io::Result<PathBuf> {
+        let log = self.path.join(format!("{index}.log"));
+        if fs::metadata(&log).is_ok_and(|log| log.len() > LOG_BYTES) {
+            fs::copy(&log, log.with_extension("old"))?;
+            File::create(&log)?;
+        }
+        Ok(log)
     }
 }
 
 impl Replica {
-    /// One in its first moment is left for the next call.
     pub fn stop(&self) -> io::Result<()> {
         let Some(keeper) = self.keeper.filter(|_| !self.is_stopping) else { return Ok(()) };
         _ = kill_process(keeper, Signal::TERM);
-        writeln!(File::options().append(true).open(&self.file)?, "{STOPPING}")
+        File::options().append(true).open(&self.file)?.write_all(format!("{STOPPING}\n").as_bytes())
     }
 }
 

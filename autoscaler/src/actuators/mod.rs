@@ -17,7 +17,7 @@ use watchpot_model::{
 
 use crate::{control::Tools, policy::Headcount, store::Key};
 
-pub const TIMEOUT: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[tonic::async_trait]
 pub trait Actuator: Send + Sync {
@@ -52,15 +52,20 @@ pub struct Order {
     pub found: Found,
 }
 
+/// Gives a call its time, and names the zone in its error.
+pub async fn in_time<T>(zone: &str, call: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let answer = tokio::time::timeout(TIMEOUT, call).await.ok().context("it does not answer").flatten();
+    if zone.is_empty() { answer } else { answer.with_context(|| format!("in the zone {zone}")) }
+}
+
 pub fn of(key: &Key, group: &Group, tools: &Tools) -> anyhow::Result<Box<dyn Actuator>> {
+    tools.check_trust(key)?;
     Ok(match group.actuator.clone().context("the group has none")? {
         group::Actuator::Processes(settings) => {
-            tools.check_trust(key)?;
             let host = tools.powers.host.as_ref().context("this autoscaler starts no processes without --dir")?;
             Box::new(processes::Processes::new(host, key, group, settings))
         }
         group::Actuator::Kubernetes(settings) => {
-            tools.check_trust(key)?;
             Box::new(kubernetes::Kubernetes { cluster: tools.cluster.clone(), settings })
         }
         group::Actuator::Webhook(settings) => {

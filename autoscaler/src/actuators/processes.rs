@@ -113,10 +113,7 @@ impl Recipe {
             (keep.contains(&self.name(&replica.id)), replica.age >= self.startup, Reverse(replica.index))
         });
         let surplus = Vec::from_iter(rest.drain(..rest.len().saturating_sub(count as usize)));
-        // A quarter at a time, and only while all are well, so that a broken command never replaces them all.
-        let is_well = rest.len() == count as usize && rest.iter().all(|replica| replica.age >= self.startup);
-        let batch = if is_well { rest.len().div_ceil(4) } else { 0 };
-        let outdated = Vec::from_iter(rest.extract_if(.., |replica| self.is_outdated(replica)).take(batch));
+        let outdated = self.take_outdated(&mut rest, count as usize, &keep);
         drained.into_iter().chain(surplus).chain(outdated).try_for_each(Replica::stop)?;
 
         // One that is stopping may still hold the port that goes with its index.
@@ -131,6 +128,25 @@ impl Recipe {
             started.context("can't start a replica")?;
         }
         Ok(())
+    }
+
+    /// A tenth at a time, and only while the new ones are well, so that a broken command stops at that. Those that
+    /// don't serve anyway go at once.
+    fn take_outdated<'a>(
+        &self,
+        replicas: &mut Vec<&'a Replica>,
+        count: usize,
+        connected: &BTreeSet<String>,
+    ) -> Vec<&'a Replica> {
+        let serves = |replica: &Replica| {
+            if self.is_runner { connected.contains(&self.name(&replica.id)) } else { replica.age >= self.startup }
+        };
+        let is_well =
+            replicas.len() == count && replicas.iter().all(|replica| self.is_outdated(replica) || serves(replica));
+        let mut turns = 0..if is_well { count.div_ceil(10) } else { 0 };
+        replicas
+            .extract_if(.., |replica| self.is_outdated(replica) && (!serves(replica) || turns.next().is_some()))
+            .collect()
     }
 
     fn is_outdated(&self, replica: &Replica) -> bool {

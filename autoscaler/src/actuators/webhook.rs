@@ -34,14 +34,18 @@ impl Actuator for Webhook {
         })
     }
 
-    async fn set(&self, Order { zone, replicas, remove, step, .. }: Order) -> anyhow::Result<()> {
-        self.post(&zone, json!({ "action": "set", "replicas": replicas, "remove": remove, "step": step.0 }))
-            .await
-            .map(drop)
+    async fn set(&self, Order { zone, replicas, remove, keep, step, .. }: Order) -> anyhow::Result<()> {
+        self.post(
+            &zone,
+            json!({ "action": "set", "replicas": replicas, "remove": remove, "keep": keep, "step": step.0 }),
+        )
+        .await
+        .map(drop)
     }
 
     fn advice(&self) -> String {
-        "`replicas` in its answers must count those that are starting, and not those that are stopping".to_owned()
+        "see the replicas, and whether its answers count those that are starting and not those that are stopping"
+            .to_owned()
     }
 }
 

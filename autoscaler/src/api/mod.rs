@@ -159,7 +159,7 @@ fn find<'a>(handles: &'a Handles, name: &str) -> Result<&'a Arc<Handle>, Status>
 }
 
 fn size(replicas: Option<u32>) -> Result<u32, Status> {
-    let refusal = || ErrorReason::BadRequest.status(format!("`replicas` is needed, from 0 to {}", limits::REPLICAS));
+    let refusal = || ErrorReason::BadRequest.status(format!("`replicas` must be from 0 to {}", limits::REPLICAS));
     replicas.filter(|&replicas| replicas <= limits::REPLICAS).ok_or_else(refusal)
 }
 

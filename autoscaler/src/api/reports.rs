@@ -10,23 +10,31 @@ use watchpot_proto::{
 use super::find;
 use crate::{roster::Roster, samples::Sample};
 
-/// Takes none if any is a mistake. Returns how many values don't count.
+/// Returns how many values don't count, or the first mistake. One group's mistake must not blind the others, so the rest are taken.
 pub async fn take(roster: &Roster, namespace: &str, reports: &[GroupSample]) -> Result<u32, Status> {
     // They come too often to ask the scheduler each time.
     let mut handles = roster.known(namespace);
     if reports.iter().any(|report| !handles.contains_key(&report.group)) {
         handles = roster.current(namespace).await?;
     }
-    let (now, mut samples) = (Time::now(), Vec::new());
+    let (now, mut outcome) = (Time::now(), Ok(0));
     for GroupSample { group, replica, service, time: measured, values } in reports {
-        let handle = find(&handles, group)?;
+        // Looking for a near miss is too slow to do for each of many.
+        let Some(handle) = handles.get(group) else {
+            outcome = outcome.and_then(|_| find(&handles, group).map(|_| 0));
+            continue;
+        };
         for (name, &value) in values {
-            let sample = Metric::among(Metric::all(), name).and_then(|metric| {
+            let take = || {
+                let refusal = |why| ErrorReason::BadRequest.status(format!("a sample of {group}: {why}"));
+                let metric = Metric::among(Metric::all(), name).map_err(refusal)?;
                 let sample = Sample { replica, service, metric, time: measured.map_or(now, time), value };
-                sample.check().map(|()| sample)
-            });
-            samples.push((handle, sample.map_err(|why| ErrorReason::BadRequest.status(why))?));
+                sample.check().map_err(refusal)?;
+                Ok(handle.inbox.lock().unwrap().take(now, sample))
+            };
+            let counts: Result<bool, Status> = take();
+            outcome = outcome.and_then(|ignored| Ok(ignored + u32::from(!counts?)));
         }
     }
-    Ok(samples.into_iter().filter(|&(handle, sample)| !handle.inbox.lock().unwrap().take(now, sample)).count() as u32)
+    outcome
 }

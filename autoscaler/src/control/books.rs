@@ -91,7 +91,7 @@ impl Control {
     /// One that fails is tried again in the next round.
     pub(super) async fn tune_if_due(&mut self) {
         let (now, key) = (Time::now(), &self.handle.key);
-        if now.since(self.record.tuned) < self.scaler.group.interval() * TUNING {
+        if (self.record.tuned..self.record.tuned + self.scaler.group.interval() * TUNING).contains(&now) {
             return;
         }
         let mut copy = Scaler::new(self.scaler.group.clone(), self.scaler.state.clone(), &[]);

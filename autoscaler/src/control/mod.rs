@@ -58,7 +58,10 @@ impl Tools {
     }
 
     pub fn check_trust(&self, Key { namespace, .. }: &Key) -> anyhow::Result<()> {
-        ensure!(self.powers.trusted.contains(namespace), "the autoscaler needs `--trust {namespace}` for this");
+        ensure!(
+            self.powers.trusted.contains(namespace),
+            "the autoscaler needs `--trust {namespace}` to serve this namespace"
+        );
         Ok(())
     }
 }
@@ -96,7 +99,9 @@ impl Handle {
     pub async fn call(&self, command: Command) -> Result<v1::GroupStatus, Status> {
         let (answer, answered) = oneshot::channel();
         _ = self.calls.send((command, answer)).await;
-        answered.await.map_err(|_| ErrorReason::Unavailable.status("the group is being reloaded"))??;
+        answered.await.map_err(|_| {
+            ErrorReason::Unavailable.status("the group was reloaded, before or after this took effect")
+        })??;
         Ok(self.status())
     }
 
@@ -114,12 +119,15 @@ impl Handle {
             tokio::select! {
                 biased;
                 () = tokio::time::sleep(wait) => drop(control.round(due, None).await),
-                Some((command, answer)) = queue.recv() => drop(answer.send(control.obey(command).await)),
+                Some((command, answer)) = queue.recv() => {
+                    // A caller who has given up takes it as not done.
+                    if !answer.is_closed() {
+                        _ = answer.send(control.obey(command).await);
+                    }
+                }
             }
-            // An actuator that fails is asked half as often each time, down to what still gives a sample a minute.
             let now = Time::now();
-            due =
-                self.tick_after(now) + self.group.interval() * ((1 << control.failures().saturating_sub(1).min(2)) - 1);
+            due = self.tick_after(now) + self.group.interval() * control.rounds_to_skip();
             wait = due.since(now);
         }
     }

@@ -1,17 +1,19 @@
 //! One round: look, decide, commit, and only then act. Whoever takes over finds the order in the store, and gives it
 //! again if the replicas are not as it says.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, mem, sync::Arc};
 
-use anyhow::Context;
 use futures::future::join_all;
 use tonic::Status;
-use watchpot_model::{Time, group::Mode};
+use watchpot_model::{
+    Time,
+    group::{Metric, Mode},
+};
 use watchpot_proto::v1;
 
 use super::{Handle, Tools, books::Books, sight::Sight};
 use crate::{
-    actuators::{self, Actuator, Order, TIMEOUT},
+    actuators::{self, Actuator, Order},
     api::wire,
     policy::{Action, Approval, Decision, Headcount, Observation, Placement, Scaler},
     scheduler::Scheduler,
@@ -31,6 +33,8 @@ pub struct Control {
     /// What went wrong in the last round: with the actuator, and otherwise.
     pub(super) failure: Option<String>,
     pub(super) problems: Vec<String>,
+    /// Why samples were lacking.
+    pub(super) blindness: Vec<String>,
 }
 
 impl Control {
@@ -42,9 +46,15 @@ impl Control {
         let (group, mut record) = (&handle.group, tools.store.record(&handle.key).await?);
         let target = format!("{} {:?}", wire::settings(group).actuator, group.zones());
         if record.target != target {
-            (record.target, record.state.size, record.placement, record.failures) =
-                (target, None, Placement::default(), 0);
+            record.state.size = None;
+            record = Record { target, placement: Placement::default(), seen: Vec::new(), failures: 0, ..record };
         }
+        let queries = group.prometheus.iter().flat_map(|source| source.queries.keys());
+        let before = mem::replace(&mut record.queried, queries.filter_map(|name| Metric::named(name)).collect());
+        before
+            .into_iter()
+            .filter(|metric| !record.queried.contains(metric))
+            .for_each(|metric| record.state.forget(metric));
         let (books, scaler) = Books::open(&tools, &handle, record.state.clone()).await?;
         Ok(Control {
             handle,
@@ -56,11 +66,13 @@ impl Control {
             is_known_clear: false,
             failure: None,
             problems: Vec::new(),
+            blindness: Vec::new(),
         })
     }
 
-    pub(super) fn failures(&self) -> u32 {
-        self.record.failures
+    /// An actuator that fails is asked half as often each time, down to what still gives a sample a minute.
+    pub(super) fn rounds_to_skip(&self) -> u32 {
+        if self.failure.is_some() { (1 << self.record.failures.saturating_sub(1).min(2)) - 1 } else { 0 }
     }
 
     pub(super) fn actuator(&self) -> anyhow::Result<Box<dyn Actuator>> {
@@ -69,7 +81,7 @@ impl Control {
 
     /// Returns its decision, if it saw enough for one.
     pub(super) async fn round(&mut self, due: Time, approval: Option<&Approval>) -> Result<Option<Decision>, Status> {
-        (self.failure, self.problems) = (None, Vec::new());
+        (self.failure, self.problems, self.blindness) = (None, Vec::new(), Vec::new());
         let (sight, mut decision) = (self.look(due).await, None);
         if let Some(sight) = &sight {
             self.check_last_order(sight);
@@ -90,7 +102,7 @@ impl Control {
     }
 
     async fn decide(&mut self, sight: &Sight, approval: Option<&Approval>) -> Decision {
-        let zones: Vec<Headcount> = sight.zones.iter().map(|zone| zone.headcount).collect();
+        let zones = sight.headcounts.as_slice();
         let (replicas, ready) =
             (zones.iter().map(|zone| zone.replicas).sum(), zones.iter().map(|zone| zone.ready).sum());
         let readings = &self.read(ready).await;
@@ -101,7 +113,9 @@ impl Control {
         let decision = scaler.decide(now, approval);
         scaler.adopt(&decision);
         match scaler.state.size.filter(|_| scaler.group.mode != Mode::Observe) {
-            Some(size) => self.record.placement.update(now, size, scaler.group.max, &zones, &sight.runners),
+            Some(size) => {
+                self.record.placement.update(now, size, &scaler.group, zones, &sight.runners, sight.may_lack_some)
+            }
             None => self.record.placement = Placement::default(),
         }
         if let Decision { action: Action::Expanded | Action::Contracted, from, to, reason, .. } = &decision {
@@ -111,6 +125,7 @@ impl Control {
                 scaler.group.name
             );
         }
+        self.check_samples(now);
         decision
     }
 
@@ -125,35 +140,32 @@ impl Control {
 
         let names = self.scaler.group.zones();
         let orders = placement.counts.iter().zip(zones).enumerate().filter_map(|(zone, (&replicas, &found))| {
+            let found = found?;
             let leaving = placement.leaving.iter().filter(|(_, (own, _))| *own == zone);
             let remove: Vec<String> = leaving.map(|(name, _)| name.clone()).collect();
             (replicas != found.headcount.replicas || !remove.is_empty() || found.is_outdated).then(|| {
-                let keep = runners.iter().filter(|own| own.zone == zone).map(|own| own.name.clone()).collect();
+                let staying =
+                    runners.iter().filter(|own| own.zone == zone && !placement.leaving.contains_key(&own.name));
+                let keep = staying.map(|own| own.name.clone()).collect();
                 Order { zone: names[zone].to_owned(), replicas, remove, keep, step, found }
             })
         });
-        let give = async |order| {
-            tokio::time::timeout(TIMEOUT, self.actuator()?.set(order)).await.ok().context("it does not answer")?
-        };
+        let give = async |order: Order| actuators::in_time(&order.zone.clone(), self.actuator()?.set(order)).await;
         if let Some(error) = join_all(orders.map(give)).await.into_iter().find_map(Result::err) {
             self.failure = Some(format!("{error:#}"));
         }
     }
 
     fn publish(&self, sight: Option<Sight>, decision: Option<v1::Decision>) {
-        let zone = |(name, found): (&str, &actuators::Found)| {
-            let Headcount { replicas, ready } = found.headcount;
-            v1::Zone { name: name.to_owned(), replicas, ready }
-        };
+        let zone =
+            |(name, Headcount { replicas, ready }): (&str, _)| v1::Zone { name: name.to_owned(), replicas, ready };
+        let headcounts = sight.map(|sight| sight.headcounts).unwrap_or_default();
         self.handle.status.send_modify(|status| {
-            if let Some(Sight { zones, .. }) = sight {
-                (status.zones, status.decision) =
-                    (self.scaler.group.zones().into_iter().zip(&zones).map(zone).collect(), decision);
-            }
+            (status.zones, status.decision) =
+                (self.scaler.group.zones().into_iter().zip(headcounts).map(zone).collect(), decision);
             wire::fill_in_state(status, &self.scaler);
             status.draining = self.record.placement.draining.keys().cloned().collect();
-            let troubles = self.troubles().into_iter().map(|(_, summary)| summary);
-            status.problems = troubles.chain(self.problems.iter().cloned()).collect();
+            status.problems = self.all_problems();
         });
     }
 }

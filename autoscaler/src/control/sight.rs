@@ -1,7 +1,6 @@
 //! What a round sees: the actuator's replicas, the scheduler's runners and work, and the samples.
 
-use anyhow::Context;
-use futures::future::try_join_all;
+use futures::future::join_all;
 use watchpot_model::{
     Time,
     group::{Metric, ZONE_LABEL},
@@ -13,53 +12,68 @@ use watchpot_proto::{
 
 use super::round::Control;
 use crate::{
-    actuators::{Found, TIMEOUT},
-    policy::{Reading, Runner, Work},
+    actuators::{Found, in_time},
+    policy::{Headcount, Reading, Runner, Work},
     samples::{Queries, Sample},
 };
 
+#[derive(Default)]
 pub struct Sight {
-    pub zones: Vec<Found>,
+    /// `None` for one that does not answer. The others go on without it.
+    pub zones: Vec<Option<Found>>,
+    /// Of each zone, as last seen. A runner is ready once the scheduler can give it work, whatever its actuator thinks.
+    pub headcounts: Vec<Headcount>,
     /// Nothing, for a service.
     pub runners: Vec<Runner>,
+    pub may_lack_some: bool,
     pub work: Option<Work>,
 }
 
 impl Control {
     /// `None` if there is nothing to decide on, in which case a problem says why.
     pub(super) async fn look(&mut self, due: Time) -> Option<Sight> {
-        let mut zones = self.find().await.map_err(|error| self.failure = Some(format!("{error:#}"))).ok()?;
+        let zones = self.find().await?;
+        let known = |(zone, found): (usize, &Option<Found>)| {
+            found.map(|own| own.headcount).or(self.record.seen.get(zone).copied())
+        };
+        self.record.seen = zones.iter().enumerate().map(known).collect::<Option<_>>()?;
+        let mut headcounts = self.record.seen.clone();
         if self.scaler.group.runners.is_none() {
-            return Some(Sight { zones, runners: Vec::new(), work: None });
+            return Some(Sight { zones, headcounts, ..Sight::default() });
         }
         let prospect = self.scheduler.prospect(&self.handle.key.name, due).await;
         let prospect = prospect.map_err(|error| self.problems.push(format!("no survey: {}", error.message()))).ok()?;
         let runners: Vec<Runner> = prospect.runners.iter().filter_map(|runner| self.meet(runner)).collect();
-        // A runner is ready once the scheduler can give it work, whatever its actuator thinks.
-        for (zone, Found { headcount, .. }) in zones.iter_mut().enumerate() {
+        for (zone, headcount) in headcounts.iter_mut().enumerate() {
             headcount.ready = (self.record.placement.working(zone, &runners).count() as u32).min(headcount.replicas);
         }
-        Some(Sight { zones, runners, work: Some(Work { peak: prospect.slots, unforeseen: prospect.unforeseen }) })
+        let work = Some(Work { peak: prospect.slots, unforeseen: prospect.unforeseen });
+        Some(Sight { zones, headcounts, runners, may_lack_some: prospect.may_lack_some, work })
     }
 
     /// Where Prometheus gives a metric too, its value counts.
     pub(super) async fn read(&mut self, ready: u32) -> Vec<Reading> {
         let mut readings = self.handle.inbox.lock().unwrap().readings(Time::now(), ready);
         let Some(source) = self.scaler.group.prometheus.clone() else { return readings };
-        let (queried, problems) = match self.tools.check_trust(&self.handle.key) {
-            Ok(()) => Queries { http: self.tools.http.clone(), source }.readings(ready).await,
-            Err(error) => (Vec::new(), vec![format!("prometheus: {error}")]),
-        };
-        self.problems.extend(problems);
+        let (queried, problems) = Queries { http: self.tools.http.clone(), source }.readings(ready).await;
         readings
             .retain(|own| !queried.iter().any(|other| (&other.service, other.metric) == (&own.service, own.metric)));
-        [readings, queried].concat()
+        // A rate is usually over the last minute.
+        readings
+            .extend(queried.into_iter().map(|reading| Reading { age: 2 * self.scaler.group.interval(), ..reading }));
+        // A query that has never worked leaves no gap in any series, and must keep the group from contracting too.
+        readings.iter_mut().for_each(|reading| reading.is_whole &= problems.is_empty());
+        self.blindness = problems;
+        readings
     }
 
-    async fn find(&self) -> anyhow::Result<Vec<Found>> {
-        let actuator = self.actuator()?;
-        let all = try_join_all(self.scaler.group.zones().into_iter().map(|zone| actuator.find(zone)));
-        tokio::time::timeout(TIMEOUT, all).await.ok().context("it does not answer")?
+    /// `None` if no zone answers.
+    async fn find(&mut self) -> Option<Vec<Option<Found>>> {
+        let actuator = self.actuator().map_err(|error| self.failure = Some(format!("{error:#}"))).ok()?;
+        let answers =
+            join_all(self.scaler.group.zones().into_iter().map(|zone| in_time(zone, actuator.find(zone)))).await;
+        self.failure = answers.iter().find_map(|answer| Some(format!("{:#}", answer.as_ref().err()?)));
+        answers.iter().any(Result::is_ok).then(|| answers.into_iter().map(Result::ok).collect())
     }
 
     /// Takes the load of its last heartbeat as samples.

@@ -59,7 +59,7 @@ impl Situation<'_> {
                 (false, self.step((pin.replicas, reason)))
             }
             None => {
-                let wanted = self.raised_by_plan(self.voted(&ballots));
+                let wanted = self.raised_by_plan(self.restored(self.voted(&ballots)));
                 let is_capped = wanted.0 > self.group.max && self.size >= self.group.max;
                 (is_capped, self.authorised(self.paced(self.bounded(wanted), &ballots), approval))
             }
@@ -79,6 +79,7 @@ impl Situation<'_> {
                 let name = strategy.name();
                 let reason = match vote {
                     Vote::Hold => self.say(format_args!("{name} is against a contraction")),
+                    Vote::Floor(_) if to < size => self.say(format_args!("{name} allows no fewer than {to}")),
                     Vote::Floor(_) => self.say(format_args!("{name} needs at least {to}")),
                     _ => self.say(format_args!("{name} asks for {to}")),
                 };
@@ -87,6 +88,12 @@ impl Situation<'_> {
             (to, None) if self.group.is_fixed() => (to, self.say(format_args!("its size is fixed at {to}"))),
             (to, None) => (to, self.say(format_args!("no strategy asks for a change"))),
         }
+    }
+
+    /// A pin that held it down leaves no samples to say how many it needs.
+    fn restored(&self, wanted: Ruling) -> Ruling {
+        let before = self.state.unpinned.filter(|&before| before > wanted.0.max(self.size));
+        before.map_or(wanted, |before| (before, self.say(format_args!("it had {before} before its pin"))))
     }
 
     fn raised_by_plan(&self, wanted: Ruling) -> Ruling {

@@ -31,7 +31,11 @@ use watchpot_model::{
     group::{Group, Metric, Strategy},
 };
 
-use self::{forecaster::Forecaster, series::Pace, strategies::Situation};
+use self::{
+    forecaster::Forecaster,
+    series::{Pace, Series},
+    strategies::Situation,
+};
 
 /// One group.
 pub struct Scaler {
@@ -62,6 +66,8 @@ pub struct Reading {
     pub value: f64,
     /// Every ready replica is in it.
     pub is_whole: bool,
+    /// How long ago it was measured. The replicas may have changed since.
+    pub age: Duration,
 }
 
 /// What the scheduler sees ahead for a group of runners, in slots.
@@ -106,7 +112,7 @@ impl Scaler {
         let demand = if self.group.runners.is_some() {
             work.map(|work| work.peak)
         } else {
-            cpu.map(|cpu| cpu.value * f64::from(ready))
+            cpu.map(|cpu| cpu.value * f64::from(state.producers(now, cpu).max(1)))
         };
         if let Some(demand) = demand {
             state.demand.push(now, demand, ready, true, pace);
@@ -141,6 +147,12 @@ impl Scaler {
     /// For how long replicas have been starting, once that is longer than they can take.
     pub fn time_stalled(&self, now: Time) -> Option<Duration> {
         self.situation(now, false).time_stalled()
+    }
+
+    /// The metrics that a service has stopped reporting.
+    pub fn missing(&self, now: Time) -> impl Iterator<Item = (&str, Metric)> {
+        let is_gone = move |series: &Series| series.lately(now, 2 * self.group.interval()).next().is_none();
+        self.state.signals().filter(move |&(service, metric)| self.state.series(service, metric).is_some_and(is_gone))
     }
 
     fn forecasts(&self) -> bool {

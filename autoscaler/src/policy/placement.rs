@@ -3,14 +3,12 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
-    time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
-use watchpot_model::Time;
+use watchpot_model::{Time, group::Group};
 
-/// A runner that is still there this long after its removal was passed over for another, and gets work again.
-const LEAVING: Duration = Duration::from_secs(60);
+use super::series::Pace;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Headcount {
@@ -37,7 +35,7 @@ pub struct Placement {
     pub counts: Vec<u32>,
     /// Runners that get no more work, each with its zone.
     pub draining: BTreeMap<String, usize>,
-    /// Those that have drained and are to be removed, since a time.
+    /// Those that have drained and are to be removed, each with the last time that it was seen to be on its way out.
     pub leaving: BTreeMap<String, (usize, Time)>,
 }
 
@@ -54,15 +52,27 @@ impl Placement {
         runners.iter().filter(move |runner| runner.zone == zone && runner.is_connected && !is_retired(runner))
     }
 
-    /// `size` replicas should serve, and `max` may exist. A service has no `runners`.
-    pub fn update(&mut self, now: Time, size: u32, max: u32, zones: &[Headcount], runners: &[Runner]) {
+    /// `size` replicas should serve. A service has no `runners`. With `may_lack_some`, one that is busy may be missing.
+    pub fn update(
+        &mut self,
+        now: Time,
+        size: u32,
+        group: &Group,
+        zones: &[Headcount],
+        runners: &[Runner],
+        may_lack_some: bool,
+    ) {
         let known: BTreeMap<&str, &Runner> = runners.iter().map(|runner| (runner.name.as_str(), runner)).collect();
-        self.leaving.retain(|name, &mut (_, since)| known.contains_key(name.as_str()) && now.since(since) < LEAVING);
+        self.leaving.retain(|name, &mut (zone, _)| known.contains_key(name.as_str()) && zone < zones.len());
         self.draining.retain(|name, &mut zone| known.contains_key(name.as_str()) && zone < zones.len());
+        self.recall_passed_over(now, group, zones, runners);
 
-        let shares = self.shares(size, max, zones);
-        self.counts =
-            (0..zones.len()).map(|zone| self.fit(zone, shares[zone], zones[zone].replicas, runners)).collect();
+        let shares = self.shares(size, group.max, zones);
+        let count = |(zone, &Headcount { replicas, .. })| {
+            // One that is missing looks like one that is starting, and those go without a drain.
+            self.fit(zone, shares[zone], replicas, runners).max(if may_lack_some { replicas } else { 0 })
+        };
+        self.counts = zones.iter().enumerate().map(count).collect();
         // Only the scheduler's word that it is retired shows that no work is on its way to it.
         let is_drained =
             |name: &String, _: &mut usize| known[name.as_str()].is_retired && known[name.as_str()].running == 0;
@@ -70,6 +80,17 @@ impl Placement {
             self.counts[zone] -= 1;
             self.leaving.insert(name, (zone, now));
         }
+    }
+
+    /// An actuator may remove another replica than it was told to. That shows once every runner is among its replicas,
+    /// and none of those can still be starting.
+    fn recall_passed_over(&mut self, now: Time, group: &Group, zones: &[Headcount], runners: &[Runner]) {
+        let mut present = vec![0; zones.len()];
+        runners.iter().filter(|own| own.takes_work || own.is_retired).for_each(|own| present[own.zone] += 1);
+        self.leaving.retain(|_, (zone, seen)| {
+            *seen = if present[*zone] > zones[*zone].replicas { now } else { now.min(*seen) };
+            now.since(*seen) < group.startup() + Pace::of(group).minutes(1)
+        });
     }
 
     /// Level shares. A zone that has too many gives them up only as those of the others become ready.

@@ -67,6 +67,11 @@ impl Series {
         self.0.back().map(|point| point.value.into())
     }
 
+    /// The value as of `time` or, if it goes back less far, its first.
+    pub fn at(&self, time: Time) -> Option<f64> {
+        self.0.iter().rfind(|point| point.time <= time).or(self.0.front()).map(|point| point.value.into())
+    }
+
     pub fn within(&self, span: Period) -> impl Iterator<Item = f64> + Clone {
         let points = self.0.iter().rev().skip_while(move |point| point.time >= span.end);
         points.take_while(move |point| point.time >= span.start).map(|point| point.value.into())

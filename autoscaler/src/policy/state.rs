@@ -26,12 +26,14 @@ pub struct State {
     /// How many replicas should serve. `None` until the actuator has said how many there are.
     pub size: Option<u32>,
     pub ready: u32,
-    /// When the size last changed, and since when replicas have been starting.
+    /// When the size last changed, and since when replicas have been starting with none becoming ready.
     pub(super) stepped: Option<Time>,
     pub(super) starting: Option<Time>,
     /// From the first to the last of a row of decisions that wanted more than `max`.
     pub(super) at_max: Option<Period>,
     pub pin: Option<Pin>,
+    /// The size of a service before its pin, until it has been returned to.
+    pub(super) unpinned: Option<u32>,
     pub plans: BTreeMap<String, EventPlan>,
     pub(super) tuned: ByService<f64>,
 
@@ -66,10 +68,19 @@ impl State {
         self.samples.iter().flat_map(|(service, all)| all.keys().map(move |&metric| (service.as_str(), metric)))
     }
 
-    /// Stops waiting for the metrics that have not come since `time`.
-    pub fn forget_missing(&mut self, time: Time) {
-        self.samples.values_mut().for_each(|all| all.retain(|_, series| series.last_time() >= Some(time)));
+    /// Stops waiting for a metric whose source has been removed.
+    pub fn forget(&mut self, metric: Metric) {
+        self.retain_samples(|own, _| own != metric);
+    }
+
+    fn retain_samples(&mut self, is_kept: impl Fn(Metric, &Series) -> bool) {
+        self.samples.values_mut().for_each(|all| all.retain(|&metric, series| is_kept(metric, series)));
         self.samples.retain(|_, all| !all.is_empty());
+    }
+
+    /// How many replicas were ready when a reading was measured.
+    pub(super) fn producers(&self, now: Time, reading: &Reading) -> u32 {
+        self.readiness.at(now - reading.age).map_or(self.ready, |ready| ready as u32)
     }
 
     pub(super) fn series(&self, service: &str, metric: Metric) -> Option<&Series> {
@@ -78,19 +89,23 @@ impl State {
 
     pub(super) fn count(&mut self, now: Time, replicas: u32, ready: u32, group: &Group) {
         let size = self.size.filter(|_| group.mode != Mode::Observe).unwrap_or(replicas);
-        self.starting = (ready < size).then(|| self.starting.unwrap_or(now));
+        // On a ramp some are always starting. A clock that was set back must not leave these times in the future.
+        self.starting =
+            (ready < size).then(|| self.starting.filter(|_| ready <= self.ready).map_or(now, |since| since.min(now)));
+        self.stepped = self.stepped.map(|stepped| stepped.min(now));
         (self.size, self.ready) = (Some(size), ready);
         self.readiness.push(now, ready.into(), ready, true, Pace::of(group));
         self.pin.take_if(|pin| pin.end <= now || group.mode == Mode::Observe);
         self.plans.retain(|_, plan| plan.period.end > now);
     }
 
-    pub(super) fn sample(&mut self, now: Time, Reading { service, metric, value, is_whole }: &Reading, pace: Pace) {
+    pub(super) fn sample(&mut self, now: Time, reading: &Reading, pace: Pace) {
+        let (Reading { service, metric, value, is_whole, .. }, ready) = (reading, self.producers(now, reading));
         if !self.samples.contains_key(service) && self.samples.len() <= limits::GROUP_PARTS {
             self.samples.insert(service.clone(), BTreeMap::new());
         }
         if let Some(all) = self.samples.get_mut(service) {
-            all.entry(*metric).or_default().push(now, *value, self.ready, *is_whole, pace);
+            all.entry(*metric).or_default().push(now, *value, ready, *is_whole, pace);
         }
     }
 
@@ -98,7 +113,7 @@ impl State {
     pub(super) fn ended_minute(&mut self, now: Time) -> Option<Minute> {
         let time = self.readiness.last_time()?.floor(MINUTE);
         let span = Some(Period { start: time, end: time + MINUTE }).filter(|span| span.end <= now)?;
-        self.forget_missing(now - MISSED);
+        self.retain_samples(|_, series| series.last_time() >= Some(now - MISSED));
         let average = |series: &Series| mean(series.within(span)).map(|value| value as f32);
         let value =
             |(service, metric): (&str, _)| Some((service.to_owned(), metric, average(self.series(service, metric)?)?));
@@ -112,7 +127,11 @@ impl State {
         })
     }
 
-    pub(super) fn adopt(&mut self, &Decision { time, action, to, is_capped, .. }: &Decision, group: &Group) {
+    pub(super) fn adopt(&mut self, &Decision { time, action, from, to, is_capped, .. }: &Decision, group: &Group) {
+        self.unpinned = match self.pin {
+            Some(_) => self.unpinned.or(group.follows_load().then_some(from)),
+            None => self.unpinned.filter(|_| action == Action::Proposed),
+        };
         if matches!(action, Action::Expanded | Action::Contracted) {
             (self.size, self.stepped) = (Some(to), Some(time));
             self.starting = (self.ready < to).then(|| self.starting.unwrap_or(time));

@@ -68,7 +68,8 @@ pub fn replay(trace: &Trace, startup: Duration, seed: u64) -> [Outcome; 3] {
 fn policy(group: Group) -> impl FnMut(Time, Gauges) -> u32 {
     let mut scaler = Scaler::new(group, State::default(), &[]);
     move |now, Gauges { replicas, ready, cpu, response_time }| {
-        let reading = |(metric, value)| Reading { service: String::new(), metric, value, is_whole: true };
+        let reading =
+            |(metric, value)| Reading { service: String::new(), metric, value, is_whole: true, age: Duration::ZERO };
         let readings = &[(Metric::Cpu, cpu), (Metric::ResponseTime, response_time)].map(reading);
         scaler.observe(now, Observation { replicas, ready, readings, work: None });
         let decision = scaler.decide_quietly(now);

@@ -6,6 +6,7 @@ mod tests;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ops::RangeInclusive,
     time::Duration,
 };
 
@@ -68,8 +69,9 @@ impl Inbox {
 
     /// Returns whether it counts.
     pub fn take(&mut self, now: Time, sample: Sample) -> bool {
-        let is_timely = now.since(sample.time) < self.lifetime && sample.time <= now + SKEW;
-        let Some((service, value)) = sample.usable().filter(|_| is_timely) else { return false };
+        let Some((service, value)) = sample.usable().filter(|_| self.timely(now).contains(&sample.time)) else {
+            return false;
+        };
         let key = (service, sample.metric);
         let services = || BTreeSet::from_iter(self.latest.keys().chain([&key]).map(|(service, _)| service));
         if !self.latest.contains_key(&key)
@@ -87,17 +89,23 @@ impl Inbox {
     }
 
     pub fn readings(&mut self, now: Time, ready: u32) -> Vec<Reading> {
+        let timely = self.timely(now);
         self.latest.retain(|_, replicas| {
-            replicas.retain(|_, &mut (time, _)| now.since(time) < self.lifetime);
+            replicas.retain(|_, (time, _)| timely.contains(time));
             !replicas.is_empty()
         });
         let readings = self.latest.iter().map(|((service, metric), replicas)| {
-            let mean = || replicas.values().map(|&(_, value)| value).sum::<f64>() / replicas.len() as f64;
-            let (value, is_whole) = replicas
-                .get("")
-                .map_or_else(|| (mean(), replicas.len() >= ready as usize), |&(_, value)| (value, true));
-            Reading { service: service.clone(), metric: *metric, value, is_whole }
+            let counted = replicas.get("").map_or_else(|| replicas.values().collect(), |all| vec![all]);
+            let value = counted.iter().map(|(_, value)| value).sum::<f64>() / counted.len() as f64;
+            let age = counted.iter().map(|&&(time, _)| now.since(time)).sum::<Duration>() / counted.len() as u32;
+            let is_whole = replicas.contains_key("") || replicas.len() >= ready as usize;
+            Reading { service: service.clone(), metric: *metric, value, is_whole, age }
         });
         readings.collect()
+    }
+
+    /// The end matters for what is stored too, should the clock be set back.
+    fn timely(&self, now: Time) -> RangeInclusive<Time> {
+        (now - self.lifetime).just_after()..=now + SKEW
     }
 }

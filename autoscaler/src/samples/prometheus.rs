@@ -26,8 +26,14 @@ pub struct Queries {
 #[derive(Deserialize)]
 #[serde(tag = "status", rename_all = "lowercase")]
 enum Answer {
-    Success { data: Data },
-    Error { error: String },
+    Success {
+        data: Data,
+        #[serde(default)]
+        warnings: Vec<String>,
+    },
+    Error {
+        error: String,
+    },
 }
 
 #[derive(Deserialize)]
@@ -54,9 +60,17 @@ struct Point(f64, String);
 impl Queries {
     /// What can be read now, and why the rest can't.
     pub async fn readings(&self, ready: u32) -> (Vec<Reading>, Vec<String>) {
-        let answers = join_all(self.source.queries.values().map(|query| self.ask("query", query, &[]))).await;
+        // Otherwise a series that has stopped can pass for current for five minutes.
+        let options = [("lookback_delta", "2m".to_owned())];
+        let answers = join_all(self.source.queries.values().map(|query| self.ask("query", query, &options))).await;
         let (mut inbox, mut problems, mut is_whole) = (Inbox::new(MINUTE), Vec::new(), true);
         for (name, answer) in self.source.queries.keys().zip(answers) {
+            // A warning may mean that data is lacking. What there is still counts for an expansion.
+            let answer = answer.map(|(all, warnings)| {
+                problems
+                    .extend(warnings.first().map(|warning| format!("the Prometheus query `{name}` warns: {warning}")));
+                all
+            });
             let taken = match Metric::named(name) {
                 Some(metric) => answer.and_then(|all| take(&mut inbox, metric, &all)),
                 // A mean says nothing of the replicas that are missing from it.
@@ -107,7 +121,7 @@ impl Queries {
         while start <= span.end {
             let end = (start + DAY - MINUTE).min(span.end);
             let range = [("start", start.to_string()), ("end", end.to_string()), ("step", "60".to_owned())];
-            let day = self.ask("query_range", query, &range).await?;
+            let (day, _) = self.ask("query_range", query, &range).await?;
             ensure!(day.len() <= limits::GROUP_PARTS, "it names more than {} services", limits::GROUP_PARTS);
             all.extend(day);
             start = start + DAY;
@@ -115,7 +129,13 @@ impl Queries {
         Ok(all)
     }
 
-    async fn ask(&self, path: &str, query: &str, more: &[(&str, String)]) -> anyhow::Result<Vec<Series>> {
+    /// Returns the warnings too.
+    async fn ask(
+        &self,
+        path: &str,
+        query: &str,
+        more: &[(&str, String)],
+    ) -> anyhow::Result<(Vec<Series>, Vec<String>)> {
         let url = format!("{}/api/v1/{path}", self.source.url.trim_end_matches('/'));
         let mut request = self.http.post(&url).await?.form(&[&[("query", query.to_owned())], more].concat());
         if let Some(name) = &self.source.token_secret {
@@ -124,9 +144,9 @@ impl Queries {
         let (status, body) = Http::send(request).await?;
         match serde_json::from_slice(&body).map_err(|_| anyhow!("{url} answered {status}, and not with numbers"))? {
             Answer::Error { error } => bail!(error),
-            Answer::Success { data: Data::Vector(all) | Data::Matrix(all) } => Ok(all),
-            Answer::Success { data: Data::Scalar(point) } => {
-                Ok(vec![Series { labels: BTreeMap::new(), value: Some(point), values: Vec::new() }])
+            Answer::Success { data: Data::Vector(all) | Data::Matrix(all), warnings } => Ok((all, warnings)),
+            Answer::Success { data: Data::Scalar(point), warnings } => {
+                Ok((vec![Series { labels: BTreeMap::new(), value: Some(point), values: Vec::new() }], warnings))
             }
         }
     }
@@ -137,13 +157,15 @@ fn take(inbox: &mut Inbox, metric: Metric, all: &[Series]) -> anyhow::Result<()>
     let mut samples = BTreeMap::new();
     for series in all {
         let sample = series.sample(metric, series.value.as_ref().context("it must give one number for each series")?);
-        sample.check().map_err(anyhow::Error::msg)?;
         let key = (sample.replica, if metric.is_resource() { "" } else { sample.service });
         ensure!(
             samples.insert(key, sample).is_none(),
             "it gives several series for one replica or service: aggregate them"
         );
     }
+    // A few replicas may burst far past their share. That must not blind the group just when it is overloaded.
+    let mistakes = Vec::from_iter(samples.values().filter_map(|sample| sample.check().err()));
+    ensure!(2 * mistakes.len() <= samples.len(), "{}", mistakes[0]);
     let taken = samples.into_values().filter(|&sample| inbox.take(sample.time, sample)).count();
     ensure!(taken > 0, if all.is_empty() { "it matches no series" } else { "it gives no usable number" });
     Ok(())

@@ -35,6 +35,7 @@ fn late_repeated_future_negative_and_nan_samples_count_for_nothing() {
         assert!(sample.check().is_ok() && !inbox.take(NOW, sample), "{} at {}", sample.value, sample.time);
     }
     assert_eq!(read(&mut inbox, NOW, 9), [(0.9, true)]);
+    assert_eq!(read(&mut inbox, NOW - 3600 * SECOND, 9), [], "a clock that is set back must not freeze it");
 }
 
 #[test]

@@ -16,11 +16,11 @@ use watchpot_chassis::{
     db::{self, Migrations},
     with_pool,
 };
-use watchpot_model::Time;
+use watchpot_model::{Time, group::Metric};
 use watchpot_proto::{time, v1};
 
 use self::writer::{Change, Writer};
-use crate::policy::{Minute, Placement, State};
+use crate::policy::{Headcount, Minute, Placement, State};
 
 pub static MIGRATIONS: Migrations =
     Migrations { postgres: migrate!("migrations/postgres"), sqlite: migrate!("migrations/sqlite") };
@@ -52,9 +52,15 @@ pub struct Record {
     pub step: Time,
     /// How many decisions have been stored.
     pub sequence: i64,
-    /// Rounds in a row in which the actuator failed, or had not done as it was told.
+    /// Each zone, as it last answered.
+    pub seen: Vec<Headcount>,
+    /// The rounds, close together, in which the actuator failed or had not done as it was told; and the last of them.
     pub failures: u32,
+    pub last_failure: (Time, String),
     pub tuned: Time,
+    /// What Prometheus was being asked for, and since when samples have been lacking.
+    pub queried: Vec<Metric>,
+    pub blind_since: Option<Time>,
 }
 
 /// What a round adds, beside its record.

@@ -43,17 +43,17 @@ pub struct Needs {
 impl Check {
     pub fn run(self, global: &Global) -> anyhow::Result<()> {
         let graph = definitions::load(&self.path)?.graph;
-        let (tasks, pools) = (graph.len(), graph.definitions().pools.len());
+        let (tasks, pools, groups) = (graph.len(), graph.definitions().pools.len(), graph.definitions().groups.len());
         let scheduled = (0..tasks).filter(|&task| graph.timing(task).is_some()).count();
         let edges: usize = (0..tasks).map(|task| graph.parents(task).len()).sum();
         if global.json {
             return Ok(output::line(
-                json!({ "tasks": tasks, "scheduled": scheduled, "edges": edges, "pools": pools }),
+                json!({ "tasks": tasks, "scheduled": scheduled, "edges": edges, "pools": pools, "groups": groups }),
             )?);
         }
-        let (tasks, edges, pools) =
-            (output::count(tasks, "task"), output::count(edges, "edge"), output::count(pools, "pool"));
-        Ok(output::line(format_args!("No mistakes: {tasks} ({scheduled} scheduled), {edges}, {pools}."))?)
+        let [tasks, edges, pools, groups] = [(tasks, "task"), (edges, "edge"), (pools, "pool"), (groups, "group")]
+            .map(|(count, noun)| output::count(count, noun));
+        Ok(output::line(format_args!("No mistakes: {tasks} ({scheduled} scheduled), {edges}, {pools}, {groups}."))?)
     }
 }
 

@@ -86,10 +86,10 @@ pub struct Interest {
     full_pass: Option<Duration>,
 }
 
-/// Whom the autoscaler serves with more than webhooks.
+/// Whom the autoscaler serves.
 #[derive(Args)]
 pub struct Trust {
-    /// A namespace whose groups may start processes here, use these Kubernetes credentials and query Prometheus. Repeat it for more
+    /// A namespace whose groups are scaled, with this machine, its secrets and its Kubernetes credentials. Repeat it for more
     #[arg(long, value_name = "NAMESPACE", default_value = DEFAULT_NAMESPACE)]
     trust: Vec<String>,
 }

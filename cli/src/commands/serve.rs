@@ -115,7 +115,9 @@ impl Serve {
             Service::Autoscaler { advertised, dir, trust } => {
                 let (holder, powers) = (advertised.holder(address)?, trust.powers(dir, &global.data(), None)?);
                 let config = watchpot_autoscaler::Config { scheduler: scheduler(), database, holder, powers };
-                secret.guard(watchpot_autoscaler::start(config, &shutdown).await?)
+                let (routes, campaign) = watchpot_autoscaler::open(config).await?;
+                campaign.start(&shutdown);
+                secret.guard(routes)
             }
             Service::Gateway { registry, priority } => {
                 let claim = claim.insert(global.data().claim()?);

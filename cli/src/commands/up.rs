@@ -75,6 +75,7 @@ impl Up {
                 let applied = apply::apply(&suite.client, project.graph, &self.consent, None).await?;
                 apply::print(global.json, &self.consent, &applied)?;
             }
+            suite.start_scaling();
             if self.offer.has_slots() {
                 // The name is the data folder's, so that a restart is known for one and its tasks are retried at once.
                 let clients = [suite.client.clone(), suite.client.clone()];

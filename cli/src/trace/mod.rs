@@ -86,9 +86,10 @@ fn rows(records: impl Iterator<Item = StringRecord>) -> Result<Vec<Row>, String>
     let width = heading.len().max(first.len());
 
     let time = named(&heading, &TIME_NAMES).or_else(|| first.iter().position(is_time)).unwrap_or(0);
-    let others: Vec<usize> = filled(first).into_iter().filter(|&column| column != time).collect();
+    let others: Vec<usize> =
+        filled(first).into_iter().filter(|&column| column != time && is_number(&first[column])).collect();
     let load = named(&heading, &LOAD_NAMES).or((others.len() == 1).then(|| others[0]));
-    let load = load.ok_or("it has more than two columns: name two of them `timestamp` and `load`")?;
+    let load = load.ok_or("it has several columns of numbers: name two of its columns `timestamp` and `load`")?;
     // The first row may be the one that is split wrongly.
     let width = if named(&heading, &TIME_NAMES).is_some() { heading.len() } else { width };
 
@@ -127,8 +128,8 @@ fn times(rows: &[Row]) -> Result<Vec<Time>, String> {
 
 fn loads(rows: &[Row], delimiter: u8) -> Result<Vec<f64>, String> {
     match ['.', ','].map(|point| column(rows, |row| number(&row.load, point))) {
-        // Semicolons come from where 1.234 is a thousand and more. The scale of a whole trace does not matter.
-        [Ok(one), Ok(other)] if delimiter == b';' => {
+        // Where commas don't part the cells, 1.234 may be a thousand and more. The scale of a whole trace does not matter.
+        [Ok(one), Ok(other)] if delimiter != b',' => {
             let differs = |&index: &usize| one[index] != other[index];
             match (0..rows.len())
                 .find(differs)

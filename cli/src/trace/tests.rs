@@ -14,6 +14,7 @@ fn a_trace_as_people_save_it_reads_like_a_clean_one() {
         "sep=;\nZeit;Last\n14.03.2026 09:00;1.234,5\n14.03.2026 09:05;7",
         "3/14/26 9:00 AM\t1234.5\n3/14/26 9:05 AM\t7",
         "host,load,time\na,7,1773479100\na,NaN,1773479000\na,1.2345e3,1773478800000\nhost,load,time\na,7,1773479100",
+        "Timestamp,Sum,Unit\n2026-03-14T09:05:00Z,7,Count\n2026-03-14T09:00:00Z,1234.5,Count",
         "# exported\ntime,value\n\"Mar 14, 2026 10:00:00 +01:00\",1234.5\n46095.378472222,7",
     ] {
         assert_eq!(parse(text), Ok(expected()), "{text}");
@@ -35,5 +36,5 @@ fn what_is_wrong_or_ambiguous_is_named_with_its_line() {
         assert!(error.starts_with(message), "{error}");
     }
     assert!(parse("timestamp;load\n2026-03-14;1.234\n2026-03-15;999").unwrap_err().contains("decimals or thousands"));
-    assert!(parse("time,cpu,memory\n2026-03-14,1,2").unwrap_err().contains("more than two columns"));
+    assert!(parse("time,cpu,memory\n2026-03-14,1,2").unwrap_err().contains("several columns of numbers"));
 }

@@ -18,7 +18,7 @@ fn check_counts_or_exits_with_2_and_the_place() {
     let sandbox = Sandbox::new(SHOP);
     assert_eq!(
         sandbox.run("check . --json").json_lines(),
-        [json!({"tasks": 3, "scheduled": 2, "edges": 3, "pools": 0})]
+        [json!({"tasks": 3, "scheduled": 2, "edges": 3, "pools": 0, "groups": 0})]
     );
     sandbox.write("bad.yaml", SHOP.replace("[hourly,", "[huorly,"));
     assert_contains(

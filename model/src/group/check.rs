@@ -1,8 +1,13 @@
 //! The rules that groups must keep.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
-use super::{Actuator, GROUP_LABEL, Group, Kubernetes, Metric, Processes, Prometheus, Runners, TimeWindow, ZONE_LABEL};
+use super::{
+    Actuator, GROUP_LABEL, Group, Kubernetes, Metric, Processes, Prometheus, Runners, Strategy, TimeWindow, ZONE_LABEL,
+};
 use crate::{
     Mistake, Place, Rounding, Schedule, Section, Task, check_name, limits,
     validate::{Checked, check_plain_name, check_secret_name, check_task, require},
@@ -10,7 +15,7 @@ use crate::{
 
 impl Group {
     pub(crate) fn check_all(groups: &[Group]) -> Result<(), Mistake> {
-        let (mut names, mut deployments) = (BTreeSet::new(), BTreeSet::new());
+        let (mut names, mut deployments) = (BTreeSet::new(), BTreeMap::<&str, Vec<_>>::new());
         groups.iter().enumerate().try_for_each(|(index, group)| {
             let mut check = || {
                 let (name, limit) = (&group.name, limits::GROUPS);
@@ -20,7 +25,11 @@ impl Group {
                 let Some(Actuator::Kubernetes(kubernetes)) = &group.actuator else { return Ok(()) };
                 kubernetes.deployments().try_for_each(|(_, deployment)| {
                     let message = format!("the Deployment `{deployment}` is in another group or zone already");
-                    require(deployments.insert((&kubernetes.namespace, deployment)), Place::Key("kubernetes"), &message)
+                    // A namespace that is left out may be any.
+                    let (own, others) = (kubernetes.namespace.as_ref(), deployments.entry(deployment).or_default());
+                    let is_apart = others.iter().all(|&other| own.zip(other).is_some_and(|(own, other)| own != other));
+                    others.push(own);
+                    require(is_apart, Place::Key("kubernetes"), &message)
                 })
             };
             check().map_err(|(place, message)| Mistake { section: Section::Groups, index, place, message })
@@ -34,9 +43,16 @@ impl Group {
         let message = format!("a group needs a `max`, from 1 to {}", limits::REPLICAS);
         require((1..=limits::REPLICAS).contains(&self.max), place, &message)?;
         require(self.min() <= self.max, Place::Key("min"), "`min` is above `max`")?;
-        let can_wake = self.min() > 0 || self.runners.is_some() || self.is_fixed();
-        let message = "a service with no replica has no load to wake it: `min` must be at least 1";
+        let can_wake = self.min() > 0 || self.follows_work() || self.is_fixed();
+        let message =
+            "with no replica there is no load to wake it: `min` must be at least 1, except for runners with `schedule`";
         require(can_wake, Place::Key("min"), message)?;
+        let (other, kind) =
+            if self.runners.is_some() { (Strategy::Forecast, "services") } else { (Strategy::Schedule, "runners") };
+        let is_misplaced = self.strategies.as_ref().is_some_and(|named| named.contains(&other));
+        require(!is_misplaced, Place::Key("strategies"), &format!("`{}` is only for {kind}", other.name()))?;
+        let message = "`windows` need `time` among the `strategies`";
+        require(self.windows.is_empty() || self.uses(Strategy::Time), Place::Key("windows"), message)?;
 
         let is_within = |time: Duration, least, most| (least..=most).contains(&time.as_millis());
         require(is_within(self.startup(), 0, 3_600_000), Place::Key("startup"), "`startup` goes up to 1h")?;
@@ -110,7 +126,7 @@ impl Processes {
 
     fn check(&self, runners: Option<&Runners>) -> Checked {
         let is_agent = runners.is_some_and(|runners| runners.handlers.is_empty());
-        let message = "`processes` needs a command to `run`, unless the replicas are agents";
+        let message = "`processes` needs a command to `run`, unless the replicas are agents: `runners: {slots: N}`";
         require(self.run.is_some() || is_agent, Place::Key("processes"), message)?;
         let mut task = self.as_task();
         task.action.get_or_insert(crate::Action::Source);

@@ -153,6 +153,16 @@ impl Group {
         self.strategies.as_ref().is_none_or(|strategies| strategies.contains(&strategy))
     }
 
+    /// It has runners, and starts more of them for the work ahead.
+    pub fn follows_work(&self) -> bool {
+        self.runners.is_some() && self.uses(Strategy::Schedule)
+    }
+
+    /// It is a service, and goes by its samples.
+    pub fn follows_load(&self) -> bool {
+        self.runners.is_none() && !self.is_fixed()
+    }
+
     /// Its size follows the clock and nothing else.
     pub fn is_fixed(&self) -> bool {
         self.strategies.as_ref().is_some_and(|strategies| strategies.iter().all(|&own| own == Strategy::Time))
@@ -174,6 +184,7 @@ impl Group {
         let Some(Runners { labels, handlers, .. }) = &self.runners else { return false };
         let has = |(key, value): (&String, &String)| match key.as_str() {
             GROUP_LABEL => *value == self.name,
+            ZONE_LABEL => !value.is_empty() && self.zones().contains(&value.as_str()),
             _ => labels.get(key) == Some(value),
         };
         let runs = match task.handler() {

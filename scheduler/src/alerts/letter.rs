@@ -101,6 +101,7 @@ impl Notice {
             Trouble::NoRunner | Trouble::CanaryHalted => "has no runner",
             Trouble::AtMax => "needs more than its max",
             Trouble::ActuatorFailing => "can't be scaled",
+            Trouble::NoSamples => "has no samples",
         };
         let title = format!("{}{instance} {what}", if status == Status::Cleared { "Cleared: " } else { "" });
         let name = Some(subject.to_string());

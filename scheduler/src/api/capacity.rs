@@ -60,7 +60,9 @@ impl CapacityService for Api {
 }
 
 fn survey(engine: &Engine) -> BTreeMap<String, internal::Prospect> {
-    let prospect = |Prospect { slots, unforeseen }| internal::Prospect { slots, unforeseen, runners: Vec::new() };
+    let may_lack_some = engine.runners().any(|runner| runner.offer.is_none());
+    let prospect =
+        |Prospect { slots, unforeseen }| internal::Prospect { slots, unforeseen, runners: Vec::new(), may_lack_some };
     let mut groups: BTreeMap<_, _> =
         engine.prospects().into_iter().map(|(group, own)| (group.name.clone(), prospect(own))).collect();
     // A runner that has lost its connection has no labels, and may still hold attempts.

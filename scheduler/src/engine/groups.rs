@@ -50,7 +50,9 @@ impl Engine {
     pub(super) fn forget_removed_groups(&mut self) {
         let graph = self.graph().clone();
         let names = BTreeSet::from_iter(graph.definitions().groups.iter().map(|group| &group.name));
-        let is_stale = |cordon: &Cordon| matches!(cordon, Cordon::Retired { group, .. } if !names.contains(group));
+        let of_runners = graph.definitions().groups.iter().filter(|group| group.runners.is_some());
+        let of_runners = BTreeSet::from_iter(of_runners.map(|group| &group.name));
+        let is_stale = |cordon: &Cordon| matches!(cordon, Cordon::Retired { group, .. } if !of_runners.contains(group));
         if self.cordons().any(is_stale) {
             self.uncordon(is_stale);
         }

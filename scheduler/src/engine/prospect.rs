@@ -1,19 +1,17 @@
 //! How many slots each group of runners is about to need, from a `rehearsal` of the work ahead.
 
-use std::{cmp::Reverse, collections::BinaryHeap, time::Duration};
+use std::{cmp::Reverse, collections::BinaryHeap};
 
 use foldhash::HashMap;
 use watchpot_model::{
     Labels, Task, Time,
-    group::{GROUP_LABEL, Group, Mode},
+    group::{GROUP_LABEL, Group, Mode, ZONE_LABEL},
 };
 
-use super::{Duty, Engine, Offer, rehearsal::Stint};
+use super::{Cordon, Duty, Engine, Offer, fleet::Runner, rehearsal::Stint};
 
 /// Slots are counted in thousandths.
 const WHOLE: u64 = 1000;
-/// Work that one slot gets through in this time shares it: no runner is worth starting for less.
-const GRAIN: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Prospect {
@@ -49,6 +47,8 @@ impl Engine {
         let horizon = |group: &Group| self.now() + group.startup() + group.interval();
         let Some(end) = prospects.iter().map(|(group, _)| horizon(group)).max() else { return prospects };
 
+        // Work that one slot gets through between two decisions shares it: no runner is worth starting for less.
+        let grain = prospects.iter().map(|(group, _)| group.interval()).min().expect("there are groups");
         let mut supplies = self.supplies(prospects.iter().map(|&(group, _)| group).collect());
         let mut ends: BinaryHeap<Reverse<(Time, usize, u64)>> = BinaryHeap::new();
         for Stint { task, span, is_unforeseen } in self.rehearse(end, |task| !supplies.suitable(task).is_empty()) {
@@ -57,19 +57,29 @@ impl Engine {
                 supplies.all[index].used -= share;
                 ends.pop();
             }
-            let share = (span.end.since(span.start).div_duration_f64(GRAIN).min(1.0) * WHOLE as f64).ceil() as u64;
+            let share = (span.end.since(span.start).div_duration_f64(grain).min(1.0) * WHOLE as f64).ceil() as u64;
             let Some(index) = supplies.choose(task, share) else { continue };
             let supply = &mut supplies.all[index];
             supply.used += share;
-            ends.push(Reverse((span.end.max(span.start + GRAIN).max(start.just_after()), index, share)));
+            ends.push(Reverse((span.end.max(span.start + grain).max(start.just_after()), index, share)));
             if let Source::Group(number, group) = supply.source
                 && start <= horizon(group)
             {
                 let prospect = &mut prospects[number].1;
-                prospect.slots = prospect.slots.max(supply.used as f64 / WHOLE as f64);
+                let slots = supply.used as f64 / WHOLE as f64;
+                // Zones are level, so what one of them needs they all get.
+                let in_each_zone = || slots.max(slots_of(group) as f64) * group.zones().len() as f64;
+                prospect.slots =
+                    prospect.slots.max(if task.runner.contains_key(ZONE_LABEL) { in_each_zone() } else { slots });
                 prospect.unforeseen +=
                     if is_unforeseen && start == self.now() { share as f64 / WHOLE as f64 } else { 0.0 };
             }
+        }
+        // A runner that is cordoned by name keeps its place, and others do its work. Cordoned labels would be the others' too.
+        let cordoned =
+            self.slots_by_group(|runner| self.cordons.contains_key(&Cordon::Name(runner.identity.name.clone())));
+        for (group, prospect) in prospects.iter_mut().filter(|(_, prospect)| prospect.slots > 0.0) {
+            prospect.slots += cordoned.get(&*group.name).copied().unwrap_or(0) as f64;
         }
         prospects
     }
@@ -77,6 +87,15 @@ impl Engine {
     /// The group that starts runners for `task` when there are none.
     pub fn group_for(&self, task: &Task) -> Option<&Group> {
         self.graph().definitions().groups.iter().find(|group| group.mode != Mode::Observe && group.suits(task))
+    }
+
+    fn slots_by_group(&self, counts: impl Fn(&Runner) -> bool) -> HashMap<&str, u64> {
+        let mut slots = HashMap::default();
+        for offer in self.runners().filter(|runner| counts(runner)).filter_map(|runner| runner.offer.as_ref()) {
+            *slots.entry(offer.labels.get(GROUP_LABEL).map_or("", String::as_str)).or_default() +=
+                u64::from(offer.slots);
+        }
+        slots
     }
 
     fn supplies<'a>(&'a self, groups: Vec<&'a Group>) -> Supplies<'a> {
@@ -93,12 +112,16 @@ impl Engine {
             });
             all[index].size += u64::from(offer.slots) * WHOLE;
         }
-        // One that is only observed must not take the work of one that would start runners for it.
-        let mut groups: Vec<_> = groups.into_iter().enumerate().collect();
-        groups.sort_by_key(|(_, group)| group.mode == Mode::Observe);
+        // One that will start no runners must not take the work of one that would.
+        let (mut groups, connected) = (
+            Vec::from_iter(groups.into_iter().enumerate()),
+            self.slots_by_group(|runner| runner.duty == Duty::Ordinary),
+        );
+        groups.sort_by_key(|(_, group)| (group.follows_work(), group.mode == Mode::Observe));
         all.extend(groups.into_iter().map(|(number, group)| {
-            let slots = group.runners.as_ref().map_or(0, |runners| u64::from(runners.slots));
-            Supply { source: Source::Group(number, group), size: u64::from(group.max) * slots * WHOLE, used: 0 }
+            let present = connected.get(&*group.name).copied().unwrap_or(0);
+            let slots = if group.follows_work() { u64::from(group.max) * slots_of(group) } else { present };
+            Supply { source: Source::Group(number, group), size: slots * WHOLE, used: 0 }
         }));
         Supplies { all, suitable: HashMap::default() }
     }
@@ -121,4 +144,9 @@ impl<'a> Supplies<'a> {
         let has_room = |&&index: &&usize| self.all[index].used + share <= self.all[index].size;
         suitable.iter().find(has_room).or(suitable.last()).copied()
     }
+}
+
+/// Of one runner.
+fn slots_of(group: &Group) -> u64 {
+    group.runners.as_ref().map_or(0, |runners| runners.slots.into())
 }

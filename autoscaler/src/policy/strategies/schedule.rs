@@ -21,7 +21,7 @@ pub fn vote(situation: &Situation) -> Reasoned {
     situation.cast(
         if wanted < size { Vote::Contract(wanted) } else { Vote::Floor(wanted) },
         format_args!(
-            "the work ahead takes {:.0} slots, with {spare:.0} to spare; a runner has {}",
+            "slots for the work ahead: {:.0}, with {spare:.0} to spare; a runner has {}",
             peak.ceil(),
             runners.slots
         ),

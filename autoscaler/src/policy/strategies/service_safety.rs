@@ -45,8 +45,8 @@ pub fn vote(situation: &Situation) -> Reasoned {
         Some((Finding::Suffering(_), cause)) => {
             situation.cast(Vote::Hold, format_args!("{cause}, but only {suffering} of {services} services agree"))
         }
-        Some((Finding::Downstream | Finding::Unknown, cause)) => (Vote::Hold, cause),
-        Some((Finding::Healthy | Finding::SlowByNature, cause)) => (Vote::Abstain, cause),
+        Some((Finding::Downstream | Finding::Unknown | Finding::SlowByNature, cause)) => (Vote::Hold, cause),
+        Some((Finding::Healthy, cause)) => (Vote::Abstain, cause),
     }
 }
 

@@ -90,3 +90,22 @@ fn during_an_event_a_contraction_needs_approval_and_afterwards_the_strategies_sh
     assert_eq!([guarded.load(30, 7.0), guarded.load(20, 30.0)], [20, 20]);
     assert!(guarded.decide(Some(99)) > 20);
 }
+
+#[test]
+fn a_long_ramp_is_no_stall() {
+    let mut rig = Rig::new(everything(), 10);
+    for minute in 0..60 {
+        rig.most_ready = 8 + minute;
+        rig.run(1, &[("cpu", 1.0)]);
+        assert!(rig.size > rig.most_ready && rig.scaler.time_stalled(rig.now).is_none());
+    }
+}
+
+#[test]
+fn a_service_that_was_pinned_down_returns_to_its_size_and_one_pinned_up_shrinks_by_its_strategies() {
+    for (replicas, afterwards) in [(0, 10), (30, 30)] {
+        let mut rig = Rig::new(ark(), 10);
+        rig.scaler.state.pin = Some(Pin { replicas, end: MONDAY + 5 * MINUTE, by: "ops".into() });
+        assert_eq!([rig.run(4, &[]), rig.run(20, &[])], [replicas, afterwards]);
+    }
+}

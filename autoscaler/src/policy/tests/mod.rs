@@ -37,7 +37,13 @@ fn everything() -> Group {
 /// `"api/response_time"`, or a metric's name alone.
 fn reading(name: &str, value: f64) -> Reading {
     let (service, metric) = name.split_once('/').unwrap_or(("", name));
-    Reading { service: service.to_owned(), metric: Metric::named(metric).unwrap(), value, is_whole: true }
+    Reading {
+        service: service.to_owned(),
+        metric: Metric::named(metric).unwrap(),
+        value,
+        is_whole: true,
+        age: Duration::ZERO,
+    }
 }
 
 impl Rig {

@@ -148,3 +148,17 @@ fn runners_go_from_zero_to_what_the_work_takes_in_one_step_and_back() {
     assert_eq!([work(40, Some(0.0)), work(1, Some(401.0)), work(40, Some(401.0))], [0, 101, 101]);
     assert_eq!([work(40, None), work(1, Some(0.0))], [101, 0]);
 }
+
+#[test]
+fn an_old_sample_counts_for_the_replicas_that_produced_it() {
+    let mut rig = Rig::new(everything(), 10);
+    let sizes = [0, 1, 2, 3].map(|age| rig.tick(&[Reading { age: TICK * age, ..reading("cpu", 1.0) }], None));
+    assert_eq!(sizes, [13; 4]);
+}
+
+#[test]
+fn a_service_that_is_slow_with_cpu_to_spare_stays_as_it_is_until_it_has_a_limit_of_its_own() {
+    let (values, thresholds) = ([("cpu", 0.1), ("response_time", 5.0)], [("response_time".to_owned(), 9.0)].into());
+    assert_eq!(Rig::new(ark(), 10).first_step(&values), None);
+    assert_eq!(Rig::new(Group { thresholds, ..ark() }, 10).first_step(&values), Some(9));
+}

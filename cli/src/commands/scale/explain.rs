@@ -42,7 +42,9 @@ impl Explain {
             None => {
                 let group = group(&client, name).await?;
                 group.problems.iter().for_each(|problem| output::note(format_args!("problem: {}", tame(problem))));
-                group.decision.with_context(|| format!("nothing has been decided on {name} yet"))?
+                group
+                    .decision
+                    .with_context(|| format!("there is no decision on {name} at present; --at shows an earlier one"))?
             }
         };
         if global.json {

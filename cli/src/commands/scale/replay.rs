@@ -4,7 +4,7 @@ use anyhow::Context;
 use clap::Args;
 use serde_json::json;
 use watchpot_autoscaler::replay::{Outcome, Trace, chart, replay};
-use watchpot_model::parse_duration;
+use watchpot_model::{Time, format_duration, parse_duration};
 
 use super::Global;
 use crate::{Usage, output, trace};
@@ -26,7 +26,9 @@ pub struct Replay {
 
 impl Replay {
     pub fn run(self, global: &Global) -> anyhow::Result<()> {
-        let trace = trace::read(&self.trace).and_then(|samples| Trace::new(samples).map_err(anyhow::Error::msg));
+        let trace = trace::read(&self.trace)
+            .inspect(|samples| note_longest_gap(samples))
+            .and_then(|samples| Trace::new(samples).map_err(anyhow::Error::msg));
         let trace = trace.map_err(|error| Usage(format!("{}: {error:#}", self.trace.display())))?;
         let outcomes = replay(&trace, self.startup, self.seed);
         if let Some(path) = &self.chart {
@@ -49,6 +51,17 @@ impl Replay {
                 ]
             },
         )?)
+    }
+}
+
+/// The straight line that bridges it flatters every policy.
+fn note_longest_gap(samples: &[(Time, f64)]) {
+    let gaps = samples.array_windows().map(|[(from, _), (to, _)]| (to.since(*from), from));
+    if let Some((length, from)) = gaps.max().filter(|&(length, _)| length > Duration::from_secs(2 * 3600)) {
+        output::note(format_args!(
+            "note: no load is given for {} after {from}; it is interpolated",
+            format_duration(length)
+        ));
     }
 }
 

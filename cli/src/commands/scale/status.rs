@@ -24,7 +24,7 @@ impl Status {
                 if group.zones.is_empty() { "-".to_owned() } else { format!("{ready}/{replicas}") },
                 format!("{}-{}", group.min, group.max),
                 group.mode().to_string(),
-                group.decision.as_ref().map_or("none yet".to_owned(), explain::sentence),
+                group.decision.as_ref().map_or("none".to_owned(), explain::sentence),
             ]
         })?;
         for group in groups.iter().filter(|_| !global.json) {

@@ -50,9 +50,7 @@ impl ControlPlane {
             ].map(|line| folder.start_command(&mut command(line))).into();
         let mut manager = command("kube-controller-manager --kubeconfig admin --controllers deployment,replicaset --leader-elect=false --secure-port 0".into());
         let mut plane = ControlPlane { servers, folder, url };
-        until("the API server", || {
-            plane.try_call("POST", "api/v1/namespaces", json!({ "metadata": { "name": "shop" } }))
-        });
+        plane.call("POST", "api/v1/namespaces", json!({ "metadata": { "name": "shop" } }));
         plane.servers.push(plane.folder.start_command(&mut manager));
         plane
     }
@@ -82,9 +80,10 @@ impl ControlPlane {
         Finished::of(curl.current_dir(self.folder.path())).stdout.parse().ok()
     }
 
+    /// A new server answers 429 until its caches are filled.
     #[track_caller]
     fn call(&self, method: &str, path: &str, body: Value) -> Value {
-        self.try_call(method, path, body).unwrap_or_else(|| panic!("{method} {path} failed"))
+        until(&format!("{method} {path}"), || self.try_call(method, path, body.clone()))
     }
 
     fn deploy(&self, name: &str, replicas: u32) {

@@ -54,7 +54,7 @@ fn runners_are_there_before_a_slot_comes() {
     sandbox.write("watchpot.yaml", format!("tasks:\n{tasks}groups:\n  {group}"));
     sandbox.run("apply .").success();
     await_size(&sandbox, "workers", 3);
-    assert_contains(&sandbox.run("scale explain workers").success(), &["at least 3", "the work ahead takes 3 slots"]);
+    assert_contains(&sandbox.run("scale explain workers").success(), &["at least 3", "slots for the work ahead: 3,"]);
 }
 
 #[test]
@@ -120,8 +120,8 @@ fn only_a_trusted_namespace_starts_processes_and_only_where_there_is_a_folder_fo
 #[test]
 fn a_replica_that_ends_at_once_raises_an_alert_that_says_where_its_log_is() {
     let sandbox = Sandbox::new("groups: {web: {processes: {run: [no-such-program]}, max: 1, interval: 50ms}}");
-    let mut up = sandbox.up(".");
-    up.await_log("keeps failing");
+    let _up = sandbox.up(".");
+    await_problem(&sandbox, "web", "keeps failing");
     // A new rule alerts of what stands.
     sandbox.write("alerts.watchpot.yaml", "alerts: [{email: ops@example.com}]");
     sandbox.run("apply .").success();
@@ -144,4 +144,43 @@ fn a_changed_definition_replaces_the_replicas_and_lets_their_attempts_finish() {
     sandbox.await_state("train", "succeeded");
     sandbox.write("job0", "");
     assert_eq!(sandbox.await_state("job0", "succeeded")["attempt"], 1);
+}
+
+#[test]
+fn a_replica_has_its_grace_wherever_its_output_goes_and_takes_its_children_along_when_it_dies() {
+    let sandbox = Sandbox::new(
+        r#"
+groups:
+  tidy: {processes: {run: "sh tidy.sh >out 2>&1; :"}, max: 1}
+  frail: {processes: {run: "sleep 600 & echo $! >> children; sleep 0.2; exit 1"}, max: 1, interval: 100ms, startup: 0s}
+"#,
+    );
+    sandbox.write("tidy.sh", "trap 'sleep 0.2; echo > tidied; exit' TERM; echo > began; while :; do sleep 0.05; done");
+    let _up = sandbox.up(".");
+    let child = sandbox.await_lines("children", 2).remove(0);
+    until("the orphan to end", || (!is_alive(&child)).then_some(()));
+    await_problem(&sandbox, "frail", "keeps failing");
+    sandbox.await_lines("began", 1);
+    sandbox.run("scale pin tidy 0 --for 1h").success();
+    sandbox.await_lines("tidied", 1);
+}
+
+#[test]
+fn a_restart_starts_only_the_new_definition_and_replaces_agents_that_know_only_the_old_port() {
+    let file = |version: &str| {
+        let workers = "workers: {runners: {slots: 1}, processes:, min: 2, max: 2, interval: 50ms}";
+        format!("groups:\n  web: {{processes: {{run: 'echo {version} >> ran; exec sleep 600'}}, max: 1}}\n  {workers}")
+    };
+    let sandbox = Sandbox::new(&file("one"));
+    let mut up = sandbox.up(". --slots 0");
+    sandbox.await_lines("ran", 1);
+    up.signal(Signal::TERM);
+    up.wait();
+    sandbox.write("watchpot.yaml", file("two"));
+    let mut up = sandbox.up(". --slots 0");
+    assert_eq!(sandbox.await_lines("ran", 2), ["one", "two"]);
+    await_size(&sandbox, "workers", 2);
+    up.kill();
+    let _up = sandbox.up("--slots 0");
+    await_size(&sandbox, "workers", 2);
 }

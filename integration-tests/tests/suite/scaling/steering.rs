@@ -106,7 +106,7 @@ fn a_slow_dependency_expands_nothing_and_nan_contracts_nothing() {
 }
 
 #[test]
-fn alerts_fire_at_max_and_for_a_failing_actuator_and_clear() {
+fn alerts_fire_at_max_for_a_failing_actuator_and_without_samples_and_clear() {
     let ((sandbox, farm), hook) = (web("max: 10"), Inbox::webhook());
     sandbox.write("alerts.watchpot.yaml", "alerts: [{webhook_secret: HOOK}]");
     let sandbox = sandbox.with_env([("WATCHPOT_SECRET_HOOK", format!("http://{}", hook.address))]);
@@ -115,10 +115,14 @@ fn alerts_fire_at_max_and_for_a_failing_actuator_and_clear() {
     assert_contains(&hook.await_messages(1)[0].body, &["at_max", "more than its max of 10", "/groups/web"]);
     reporter.set(vec![("cpu", 0.7)]);
     hook.await_messages(2);
-    farm.books().is_down = true;
+    farm.books().down = Some("");
     assert_contains(&hook.await_messages(3)[2].body, &["actuator_failing", "503"]);
-    farm.books().is_down = false;
+    farm.books().down = None;
     hook.await_messages(4);
+    reporter.set(Vec::new());
+    assert_contains(&hook.await_messages(5)[4].body, &["no_samples", "cpu is no longer reported"]);
+    reporter.set(vec![("cpu", 0.7)]);
+    hook.await_messages(6);
     assert!(sandbox.run("alerts --json").json_lines().is_empty());
 }
 
@@ -140,4 +144,18 @@ async fn an_observed_group_is_left_alone_and_mistaken_samples_are_refused() {
     });
     assert_contains(&sandbox.run("scale pin web 3 --for 1h").failure(1), &["`observe`"]);
     assert!(farm.books().orders.is_empty());
+}
+
+#[test]
+fn a_zone_that_fails_is_named_and_holds_up_no_other() {
+    let (farm, webhook) = (Farm::start(), WEBHOOK.replace('}', ", zones: [a, b]}"));
+    let sandbox = Sandbox::new(&format!("groups: {{web: {{webhook: {webhook}, min: 2, max: 9, interval: 50ms}}}}"))
+        .with_env(farm.secrets());
+    let _up = sandbox.up(".");
+    await_size(&sandbox, "web", 2);
+    farm.books().down = Some("b");
+    assert_contains(&sandbox.run("scale pin web 8 --for 1h").stderr, &["in the zone b", "503"]);
+    assert_eq!([farm.count("web", "a"), farm.count("web", "b")], [4, 1]);
+    farm.books().down = None;
+    await_size(&sandbox, "web", 8);
 }

@@ -2,11 +2,11 @@
 
 use watchpot_model::{
     AlertRule, Definitions, Labels, Trouble,
-    group::{Actuator, GROUP_LABEL, Group, Runners},
+    group::{Actuator, GROUP_LABEL, Group, Runners, Webhook},
 };
 
 use super::*;
-use crate::engine::Outcome::Succeeded;
+use crate::engine::{Cordon, Outcome::Succeeded};
 
 fn group(name: &str, labels: Labels) -> Group {
     let (actuator, runners) =
@@ -113,4 +113,27 @@ fn a_groups_trouble_is_told_once_and_clears() {
     assert_eq!(sim.news().len(), 1);
     sim.engine.alarm("plain", Vec::new());
     assert_eq!(sim.news().len(), 1);
+}
+
+#[test]
+fn neither_a_cordoned_runner_nor_a_fixed_group_holds_work_back() {
+    let (mut sim, fixed) = (scaled([]), Group { strategies: Some(Vec::new()), ..group("fixed", Labels::new()) });
+    let groups = vec![fixed, group("plain", Labels::new())];
+    sim.define(Definitions { tasks: several(5, task("job", &[])).collect(), groups, ..Definitions::default() });
+    sim.add_runner(2, labelled(GROUP_LABEL, "fixed"));
+    sim.add_runner(4, labelled(GROUP_LABEL, "plain"));
+    sim.engine.cordon(vec![Cordon::Name(sim.runners[1].identity.name.clone())]).unwrap();
+    sim.run("*");
+    assert_eq!(sim.slots_ahead(), [2.0, 3.0 + 4.0]);
+}
+
+#[test]
+fn a_task_for_one_zone_gets_a_runner_in_each() {
+    let webhook = Webhook { secret: "A".into(), signing_secret: "B".into(), zones: vec!["a".into(), "b".into()] };
+    let (mut sim, zoned) =
+        (scaled([]), Group { actuator: Some(Actuator::Webhook(webhook)), ..group("zoned", Labels::new()) });
+    let tasks = vec![Task { runner: labelled("zone", "b"), ..task("near", &[]) }];
+    sim.define(Definitions { tasks, groups: vec![zoned], ..Definitions::default() });
+    sim.run("*");
+    assert_eq!(sim.slots_ahead(), [8.0]);
 }
