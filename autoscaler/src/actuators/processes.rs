@@ -161,3 +161,22 @@ impl Recipe {
         Folder::open(&self.folder).with_context(|| format!("can't use {}", self.folder.display()))
     }
 }
+
+#[tokio::test]
+async fn an_order_can_be_repeated_and_an_older_one_changes_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let host =
+        Host { dir: folder.path().into(), state: folder.path().into(), program: PathBuf::new(), server: Vec::new() };
+    let settings =
+        group::Processes { run: Some(watchpot_model::Action::Script("sleep 60".into())), ..Default::default() };
+    let processes =
+        Processes::new(&host, &Key { namespace: "a".into(), name: "b".into() }, &Group::default(), settings);
+    let mut counts = Vec::new();
+    for (replicas, step) in [(2, 10), (2, 10), (0, 9), (5, 9), (1, 11)] {
+        let (zone, remove, keep, found) = Default::default();
+        processes.set(Order { zone, replicas, remove, keep, step: watchpot_model::Time(step), found }).await.unwrap();
+        counts.push(processes.find("").await.unwrap().headcount.replicas);
+    }
+    host.stop_all().await.unwrap();
+    assert_eq!(counts, [2, 2, 2, 2, 1]);
+}
