@@ -13,7 +13,7 @@ use std::{
     time::Duration,
 };
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::Command;
 
 use watchpot_model::Time;
@@ -167,7 +167,7 @@ impl Folder {
 impl Replica {
     pub fn stop(&self) -> io::Result<()> {
         let Some(keeper) = self.keeper.filter(|_| !self.is_stopping) else { return Ok(()) };
-        _ = kill_process(keeper, Signal::TERM);
+        _ = kill_process_group(keeper, Signal::TERM);
         File::options().append(true).open(&self.file)?.write_all(format!("{STOPPING}\n").as_bytes())
     }
 }

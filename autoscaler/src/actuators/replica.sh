@@ -1,23 +1,23 @@
 #!/bin/sh
-# Keeps one replica: `replica.sh GRACE COMMAND...`, as the leader of a new process group. Its standard input is a locked
-# file, which therefore stays locked for as long as the replica lives, whatever becomes of the autoscaler.
+# Keeps one replica: `replica.sh GRACE COMMAND...`, as the leader of a new process group, which TERM stops. Its standard
+# input is a locked file, which therefore stays locked for as long as the replica lives, whatever becomes of the autoscaler.
 grace=$1
 shift
+echo $$ >&0
 
-# Only the first TERM is passed on. With a grace of 0 the replica takes as long as it likes.
+# All that the command starts inherits descriptor 9, so `cat` ends once they all have.
+{ "$@" 9>&1 >&2; kill 0; } </dev/null | (trap '' TERM && exec cat) &
+reader=$!
+
+# With a grace of 0 the replica takes as long as it likes.
 stop() {
   trap '' TERM
   echo stopping >&0
-  kill 0
   [ "$grace" = 0 ] || (sleep "$grace" && kill -9 0) </dev/null &
-  wait "$replica"
+  wait "$reader" 2>/dev/null
   kill -9 0
 }
+# Only now: a TERM that met a child just forked would be lost in its copy of the trap.
 trap stop TERM
-echo $$ >&0
-
-# `cat` ends once all that the command has started has ended, wherever those send their output.
-{ "$@" 9>&1; kill $$; } </dev/null 2>&1 | (trap '' TERM && exec cat) &
-replica=$!
-wait "$replica"
+wait 2>/dev/null
 stop
