@@ -17,6 +17,7 @@ mod store;
 
 pub use actuators::Host;
 pub use campaign::Campaign;
+pub use store::SCHEMA;
 use tonic::service::Routes;
 use watchpot_chassis::{Database, Peer, lease::Holder};
 
@@ -41,7 +42,7 @@ pub struct Powers {
 
 /// Once its campaign is started, it leads whenever no other autoscaler does. It needs no scheduler to be up.
 pub async fn open(config: Config) -> anyhow::Result<(Routes, Campaign)> {
-    let campaign = Campaign::new(config.database.open(SERVICE, &store::MIGRATIONS).await?, config);
+    let campaign = Campaign::new(config.database.open(&SCHEMA).await?, config);
     Ok((api::routes(campaign.leadership()), campaign))
 }
 

@@ -1,11 +1,16 @@
 //! One service's database: a Postgres schema or a SQLite file.
 
-use std::{fs::File, os::unix::fs::OpenOptionsExt, path::PathBuf, time::Duration};
+use std::{
+    fs::File,
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Connection, PgPool, SqlitePool,
-    migrate::Migrator,
+    migrate::{MigrateError, Migrator},
     pool::PoolOptions,
     postgres::PgConnectOptions,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
@@ -27,7 +32,9 @@ pub enum Db {
     Sqlite(SqlitePool),
 }
 
-pub struct Migrations {
+/// One service's tables.
+pub struct Schema {
+    pub service: &'static str,
     pub postgres: Migrator,
     pub sqlite: Migrator,
 }
@@ -51,15 +58,47 @@ impl Database {
         Ok(Database::Postgres(Box::new(url.parse().context("the database URL is malformed")?)))
     }
 
-    /// Opens the data of `service`, and brings its tables up to date.
-    pub async fn open(&self, service: &'static str, migrations: &Migrations) -> anyhow::Result<Db> {
+    /// Opens the data of a service, and brings its tables up to date.
+    pub async fn open(&self, tables @ Schema { service, .. }: &Schema) -> anyhow::Result<Db> {
         let db = self.connect(service);
         let migrated = match &db {
-            Db::Postgres(pool) => migrate_postgres(&pool.connect_options(), service, &migrations.postgres).await,
-            Db::Sqlite(pool) => migrate_sqlite(pool, &migrations.sqlite).await,
+            Db::Postgres(pool) => migrate_postgres(&pool.connect_options(), service, &tables.postgres).await,
+            Db::Sqlite(pool) => migrate_sqlite(pool, &tables.sqlite).await,
         };
-        migrated.with_context(|| format!("can't open the {service}'s database"))?;
+        migrated.map_err(explain).with_context(|| format!("can't open the {service}'s database"))?;
         Ok(db)
+    }
+
+    /// Fails if a later version has written the data of a service, and changes nothing. A process that runs several
+    /// must know that of each before it starts any.
+    pub async fn check_version(&self, tables @ Schema { service, .. }: &Schema) -> anyhow::Result<()> {
+        let select = "SELECT max(version) FROM _sqlx_migrations";
+        let found: sqlx::Result<Option<i64>> = with_pool!(self.connect(service), pool => {
+            async { sqlx::query_scalar(select).fetch_one(&mut pool.connect_options().connect().await?).await }.await
+        });
+        // Both dialects number their migrations alike.
+        let known = &tables.sqlite;
+        // Data that is not there yet is no obstacle, and `open` names any other.
+        match found.ok().flatten().filter(|&version| !known.version_exists(version)) {
+            Some(version) => Err(explain(MigrateError::VersionMissing(version).into())
+                .context(format!("can't open the {service}'s database"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Copies the SQLite file of a service into `folder`, as of one moment and while it is in use.
+    pub async fn copy(&self, Schema { service, .. }: &Schema, folder: &Path) -> anyhow::Result<()> {
+        let Db::Sqlite(pool) = self.connect(service) else { bail!("Postgres is backed up with pg_dump") };
+        let path = folder.join(format!("{service}.db"));
+        // SQLite fills an empty file, and leaves the syncing to us.
+        let file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
+        let mut source = pool.connect_options().connect().await?;
+        sqlx::query("VACUUM INTO $1")
+            .bind(path.to_str().context("the path is not UTF-8")?)
+            .execute(&mut source)
+            .await?;
+        source.close().await?;
+        Ok(file.sync_all()?)
     }
 
     /// Connects to the data of `service` on first use.
@@ -99,7 +138,7 @@ impl Db {
     }
 
     /// The database's clock, in milliseconds since 1970.
-    pub(crate) fn now(&self) -> &'static str {
+    pub fn now(&self) -> &'static str {
         match self {
             Db::Postgres(_) => "(extract(epoch FROM clock_timestamp()) * 1000)::bigint",
             Db::Sqlite(_) => "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
@@ -123,6 +162,17 @@ fn pool<D: sqlx::Database>(connections: u32) -> PoolOptions<D> {
         })
         .acquire_timeout(Duration::from_secs(10))
         .acquire_slow_threshold(Duration::from_secs(60))
+}
+
+fn explain(error: anyhow::Error) -> anyhow::Error {
+    match error.downcast_ref() {
+        Some(MigrateError::VersionMissing(version)) => {
+            anyhow!(
+                "a later Watchpot has written it (format {version}); run that version, or restore a backup from before it"
+            )
+        }
+        _ => error,
+    }
 }
 
 fn schema(service: &str) -> String {

@@ -3,13 +3,16 @@
 use std::{
     collections::HashMap,
     error::Error,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     task::{Context, Poll},
     time::{Duration, Instant},
 };
 
 use anyhow::{Context as _, ensure};
-use futures::future::BoxFuture;
+use futures::{TryFutureExt, future::BoxFuture};
 use tonic::{
     Status,
     body::Body,
@@ -48,8 +51,23 @@ impl Peer {
         Peer::new(ServiceExt::<Request>::map_err(routes.prepare(), |never| match never {}))
     }
 
-    /// A server at `host:port` or a URL, on a connection of its own that opens on first use.
-    pub fn remote(address: &str) -> anyhow::Result<Peer> {
+    /// A server at `host:port` or a URL, on a connection of its own that opens on first use. Of several, parted by
+    /// commas, it keeps to a random one until that fails. The call that finds out fails too, and its retry goes to the next.
+    pub fn remote(addresses: &str) -> anyhow::Result<Peer> {
+        let peers: Arc<[Peer]> =
+            addresses.split(',').map(|address| Peer::connect(address.trim())).collect::<Result<_, _>>()?;
+        let turn = Arc::new(AtomicUsize::new(fastrand::usize(..peers.len())));
+        Ok(Peer::new(service_fn(move |request| {
+            let (turn, tried) = (turn.clone(), turn.load(Relaxed));
+            // Calls that fail together move it on only once.
+            peers[tried % peers.len()]
+                .clone()
+                .oneshot(request)
+                .inspect_err(move |_| _ = turn.compare_exchange(tried, tried + 1, Relaxed, Relaxed))
+        })))
+    }
+
+    fn connect(address: &str) -> anyhow::Result<Peer> {
         let url = if address.contains("://") { address.to_owned() } else { format!("http://{address}") };
         ensure!(url.starts_with("http://"), "`{address}`: only host:port and http:// addresses are supported");
         let channel: Channel = Endpoint::from_shared(url)

@@ -10,6 +10,7 @@ use std::{
 use anyhow::{Context, bail};
 use tempfile::NamedTempFile;
 
+pub const ID: &str = "id";
 pub const TOKEN: &str = "token";
 pub const ADDRESS: &str = "address";
 
@@ -68,11 +69,11 @@ impl Claim {
 
     /// A random name that this folder keeps for life.
     pub fn id(&self) -> anyhow::Result<String> {
-        if let Some(id) = self.folder.read("id") {
+        if let Some(id) = self.folder.read(ID) {
             return Ok(id);
         }
         let id = watchpot_chassis::random_id();
-        self.write("id", &id)?;
+        self.write(ID, &id)?;
         Ok(id)
     }
 }

@@ -2,11 +2,11 @@
 
 use std::future::pending;
 
-use futures::future::OptionFuture;
+use futures::future::{OptionFuture, try_join_all};
 use tokio::{sync::watch, task::JoinHandle};
 use tonic::service::Routes;
 use watchpot_autoscaler::{Campaign, Host, Powers};
-use watchpot_chassis::{Database, Peer, Shutdown, lease::Holder};
+use watchpot_chassis::{Database, Peer, Shutdown, db::Schema, lease::Holder};
 use watchpot_runner::{
     agent::{self, Agent, Mode},
     registry,
@@ -14,6 +14,10 @@ use watchpot_runner::{
 use watchpot_scheduler::{Post, engine::Settings};
 
 use crate::{client::Client, signals::Signals};
+
+/// Logs come before the attempts that they are of, so that a backup in this order has none of an attempt that it lacks.
+pub static SCHEMAS: [&Schema; 4] =
+    [&registry::SCHEMA, &watchpot_scheduler::SCHEMA, &watchpot_autoscaler::SCHEMA, &watchpot_gateway::SCHEMA];
 
 pub struct Suite {
     pub gateway: Routes,
@@ -40,6 +44,7 @@ impl Suite {
         powers: Option<Powers>,
         admin_token: Option<String>,
     ) -> anyhow::Result<Suite> {
+        try_join_all(SCHEMAS.map(|schema| database.check_version(schema))).await?;
         let (shutdown, scaling) = (Shutdown::default(), Shutdown::default());
         let holder = Holder { id, address: String::new() };
         let scheduler =

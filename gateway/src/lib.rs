@@ -14,7 +14,7 @@ use axum::Router;
 use sqlx::migrate;
 use tonic::{Status, service::Routes};
 use tonic_reflection::server::Builder;
-use watchpot_chassis::{Database, Peer, Shutdown, db::Migrations, health};
+use watchpot_chassis::{Database, Peer, Shutdown, db::Schema, health};
 use watchpot_proto::{
     DESCRIPTORS,
     v1::{Role, audit_service_server::AuditServiceServer, token_service_server::TokenServiceServer},
@@ -22,8 +22,8 @@ use watchpot_proto::{
 
 use self::{audit::Audit, door::Door, methods::Methods, tokens::Tokens};
 
-static MIGRATIONS: Migrations =
-    Migrations { postgres: migrate!("migrations/postgres"), sqlite: migrate!("migrations/sqlite") };
+pub static SCHEMA: Schema =
+    Schema { service: "gateway", postgres: migrate!("migrations/postgres"), sqlite: migrate!("migrations/sqlite") };
 
 pub struct Config {
     pub database: Database,
@@ -43,7 +43,7 @@ pub struct Started {
 
 pub async fn start(config: Config, shutdown: &Shutdown) -> anyhow::Result<Started> {
     let Config { database, scheduler, registry, priority, autoscaler, admin_token } = config;
-    let db = database.open("gateway", &MIGRATIONS).await?;
+    let db = database.open(&SCHEMA).await?;
     let (tokens, audit) = (Tokens::new(db.clone()), Audit::start(db, scheduler.clone(), shutdown));
     let admin_token = match admin_token {
         Some(token)

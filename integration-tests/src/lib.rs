@@ -2,6 +2,7 @@
 
 mod farm;
 mod inbox;
+mod link;
 mod process;
 mod sandbox;
 
@@ -19,6 +20,7 @@ use std::{
 
 pub use farm::{Farm, WEBHOOK};
 pub use inbox::{Inbox, Received};
+pub use link::Link;
 pub use process::{Finished, Process, is_alive};
 pub use sandbox::{Cluster, Sandbox};
 

@@ -10,10 +10,9 @@ mod leader;
 mod store;
 
 pub use alerts::Post;
+pub use store::SCHEMA;
 use tonic::service::Routes;
 use watchpot_chassis::{Database, Db, Shutdown, lease::Holder};
-
-const SERVICE: &str = "scheduler";
 
 pub struct Config {
     pub database: Database,
@@ -24,11 +23,17 @@ pub struct Config {
 
 /// Leads each namespace whenever no other scheduler does. Returns once it leads, or has found that another does.
 pub async fn start(Config { database, holder, settings, post }: Config, shutdown: &Shutdown) -> anyhow::Result<Routes> {
-    let db = database.open(SERVICE, &store::MIGRATIONS).await?;
-    Ok(api::routes(leader::Leadership::start(leader::Candidate { db, holder, settings, post }, shutdown).await?))
+    let db = database.open(&SCHEMA).await?;
+    Ok(api::routes(
+        leader::Leadership::start(
+            leader::Candidate { db, holder, settings, post, failed: Default::default() },
+            shutdown,
+        )
+        .await?,
+    ))
 }
 
 /// Where the leases are, through which other services find the leading scheduler.
 pub fn leases(database: &Database) -> Db {
-    database.connect(SERVICE)
+    database.connect(SCHEMA.service)
 }

@@ -18,6 +18,9 @@ use super::{
 /// A metric that has gone missing keeps the group from contracting, until it has been gone this long.
 const MISSED: Duration = Duration::from_secs(86_400);
 
+/// Far longer than a takeover, after which a step that was cut off must still be finished.
+const OUTAGE: Duration = Duration::from_secs(600);
+
 /// By service. The resources are under the empty name.
 pub type ByService<T> = BTreeMap<String, BTreeMap<Metric, T>>;
 
@@ -88,7 +91,12 @@ impl State {
     }
 
     pub(super) fn count(&mut self, now: Time, replicas: u32, ready: u32, group: &Group) {
-        let size = self.size.filter(|_| group.mode != Mode::Observe).unwrap_or(replicas);
+        // After an outage or a restore, someone may have had good reason to add replicas.
+        let is_stale = self.readiness.last_time().is_some_and(|last| now.since(last) > OUTAGE);
+        let size = self
+            .size
+            .filter(|_| group.mode != Mode::Observe)
+            .map_or(replicas, |size| if is_stale { size.max(replicas) } else { size });
         // On a ramp some are always starting. A clock that was set back must not leave these times in the future.
         self.starting =
             (ready < size).then(|| self.starting.filter(|_| ready <= self.ready).map_or(now, |since| since.min(now)));

@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, oneshot};
 use tonic::Status;
 use watchpot_chassis::{
     Db,
-    db::{self, Migrations},
+    db::{self, Schema},
     with_pool,
 };
 use watchpot_model::{Time, group::Metric};
@@ -22,8 +22,11 @@ use watchpot_proto::{time, v1};
 use self::writer::{Change, Writer};
 use crate::policy::{Headcount, Minute, Placement, State};
 
-pub static MIGRATIONS: Migrations =
-    Migrations { postgres: migrate!("migrations/postgres"), sqlite: migrate!("migrations/sqlite") };
+pub static SCHEMA: Schema = Schema {
+    service: crate::SERVICE,
+    postgres: migrate!("migrations/postgres"),
+    sqlite: migrate!("migrations/sqlite"),
+};
 
 /// History is stored, and thinned, by the hour.
 pub const HOUR: Duration = Duration::from_secs(3600);

@@ -19,7 +19,7 @@ const DAY: Duration = Duration::from_secs(86_400);
 /// The folder must outlive the databases.
 async fn databases() -> ([Db; 2], TempDir) {
     let folder = TempDir::new().unwrap();
-    let open = async |database: Database| database.open(SERVICE, &MIGRATIONS).await.unwrap();
+    let open = async |database: Database| database.open(&SCHEMA).await.unwrap();
     (
         [
             open(Database::Sqlite(folder.path().to_owned())).await,

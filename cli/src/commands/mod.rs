@@ -4,6 +4,7 @@ mod agent;
 mod alerts;
 mod apply;
 mod audit;
+mod backup;
 mod canary;
 mod cancel;
 mod change;
@@ -71,6 +72,8 @@ enum Command {
     Serve(serve::Serve),
     /// Run tasks for a server. TERM drains it
     Agent(agent::Agent),
+    /// Copy the SQLite data of `up` to a new data folder, also while it runs
+    Backup(backup::Backup),
     /// Check definitions, offline
     Check(offline::Check),
     /// Show a task's next slots and their periods, offline
@@ -179,6 +182,7 @@ impl Command {
             Command::Once(once) => once.run(global).await,
             Command::Serve(serve) => serve.run(global).await,
             Command::Agent(agent) => agent.run(global).await,
+            Command::Backup(backup) => backup.run(global).await,
             Command::Check(check) => check.run(global),
             Command::Next(next) => next.run(global),
             Command::Needs(needs) => needs.run(global),

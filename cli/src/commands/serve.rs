@@ -58,10 +58,10 @@ enum Service {
     },
     /// Serves clients and runners. Writes an admin token and its address to the data folder
     Gateway {
-        /// Where the registry is
+        /// Where the registries are, parted by commas
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7689")]
         registry: String,
-        /// Where the priority service is
+        /// Likewise for the priority services
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7690")]
         priority: String,
     },

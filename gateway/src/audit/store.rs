@@ -150,7 +150,7 @@ mod tests {
         let folder = tempfile::TempDir::new().unwrap();
         let postgres = Database::postgres(&watchpot_integration_tests::postgres_database()).unwrap();
         for database in [Database::Sqlite(folder.path().to_owned()), postgres] {
-            let store = Store::new(database.open("gateway", &crate::MIGRATIONS).await.unwrap());
+            let store = Store::new(database.open(&crate::SCHEMA).await.unwrap());
             for (namespace, is_refused, count) in [("a", false, 3), ("b", false, 1), ("a", true, 2500)] {
                 let entry = |number: u32| AuditEntry { method: number.to_string(), ..AuditEntry::default() };
                 store

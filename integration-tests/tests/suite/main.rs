@@ -6,6 +6,7 @@ mod changes;
 mod commands;
 mod crashes;
 mod example;
+mod failover;
 mod fleet;
 mod grpcurl;
 mod logs;
@@ -16,6 +17,7 @@ mod processes;
 mod real_graphs;
 mod repair;
 mod scaling;
+mod stored;
 mod task_environment;
 mod worker;
 

@@ -9,6 +9,7 @@ use tonic::service::Routes;
 use watchpot_chassis::{Database, Peer, Shutdown};
 use watchpot_proto::v1::{log_service_server::LogServiceServer, runner_service_server::RunnerServiceServer};
 
+pub use self::store::SCHEMA;
 use self::store::Store;
 
 pub struct Config {

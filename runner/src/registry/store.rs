@@ -1,12 +1,12 @@
 //! Logs, on Postgres or SQLite.
 
 use sqlx::{AssertSqlSafe, migrate};
-use watchpot_chassis::{Database, Db, db::Migrations, with_pool};
+use watchpot_chassis::{Database, Db, db::Schema, with_pool};
 use watchpot_model::limits::{LOG_HEAD, LOG_TAIL};
 use watchpot_proto::v1::AttemptId;
 
-static MIGRATIONS: Migrations =
-    Migrations { postgres: migrate!("migrations/postgres"), sqlite: migrate!("migrations/sqlite") };
+pub static SCHEMA: Schema =
+    Schema { service: "registry", postgres: migrate!("migrations/postgres"), sqlite: migrate!("migrations/sqlite") };
 
 const OF_ATTEMPT: &str = "namespace = $1 AND task = $2 AND scenario = $3 AND period = $4 AND attempt = $5";
 
@@ -30,7 +30,7 @@ macro_rules! of {
 
 impl Store {
     pub async fn open(database: &Database) -> anyhow::Result<Store> {
-        database.open("registry", &MIGRATIONS).await.map(Store)
+        database.open(&SCHEMA).await.map(Store)
     }
 
     /// Stores the part that ends at `stop`, and deletes what is now in neither the head nor the tail.

@@ -16,6 +16,13 @@ CREATE TABLE leases (
     UNIQUE (name, epoch)
 );
 
+-- The schedulers that offer to lead, each until a time by the database's clock.
+CREATE TABLE candidates (
+    holder  text PRIMARY KEY,
+    address text NOT NULL,
+    expires bigint NOT NULL
+);
+
 -- One row for each commit: new values for rows of the tables below, until the fold has put them there.
 CREATE TABLE journal (
     namespace text COLLATE "C",

@@ -3,6 +3,8 @@ CREATE TABLE namespaces (name TEXT PRIMARY KEY, created INTEGER NOT NULL, delete
 
 CREATE TABLE leases (name TEXT PRIMARY KEY, epoch INTEGER NOT NULL, holder TEXT NOT NULL, address TEXT NOT NULL, expires INTEGER NOT NULL) STRICT;
 
+CREATE TABLE candidates (holder TEXT PRIMARY KEY, address TEXT NOT NULL, expires INTEGER NOT NULL) STRICT;
+
 CREATE TABLE journal (namespace TEXT, sequence INTEGER, entry BLOB NOT NULL, PRIMARY KEY (namespace, sequence)) STRICT;
 
 CREATE TABLE versions (namespace TEXT, version INTEGER, value BLOB NOT NULL, PRIMARY KEY (namespace, version)) STRICT;

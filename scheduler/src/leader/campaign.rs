@@ -1,6 +1,10 @@
 //! Takes the lease whenever it is free, and leads for as long as it holds.
 
-use std::{panic::AssertUnwindSafe, time::Duration};
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
 
 use anyhow::anyhow;
 use futures::FutureExt;
@@ -27,6 +31,14 @@ pub struct Candidate {
     pub holder: Holder,
     pub settings: Settings,
     pub post: Post,
+    /// When it last took a lease and then could not load the namespace.
+    pub failed: Arc<Mutex<Option<Instant>>>,
+}
+
+impl Candidate {
+    pub fn has_failed_lately(&self) -> bool {
+        self.failed.lock().unwrap().is_some_and(|time| time.elapsed() < Duration::from_secs(60))
+    }
 }
 
 struct Campaign {
@@ -94,7 +106,8 @@ impl Campaign {
     }
 
     async fn begin_term(&self) -> anyhow::Result<Option<Term>> {
-        let (Candidate { db, holder, settings, post }, namespace) = (self.candidate.clone(), self.namespace.clone());
+        let (Candidate { db, holder, settings, post, failed }, namespace) =
+            (self.candidate.clone(), self.namespace.clone());
         let Some(mut lease) = Lease::acquire(&db, &namespace, &holder).await? else { return Ok(None) };
         let (store, epoch) = (Store::new(db, &lease), lease.epoch());
         let mut recovery = tokio::spawn({
@@ -104,7 +117,13 @@ impl Campaign {
         // A long recovery must not look like silence, or two schedulers would depose each other for ever.
         let leader = loop {
             match tokio::time::timeout_at(lease.next_renewal().into(), &mut recovery).await {
-                Ok(recovered) => break recovered??,
+                Ok(Ok(Ok(leader))) => break leader,
+                // Were it to keep the lease, its own retries would shut out a scheduler that can.
+                Ok(unloaded) => {
+                    *failed.lock().unwrap() = Some(Instant::now());
+                    _ = lease.release().await;
+                    return unloaded?.map(|_| None);
+                }
                 Err(_) => lease.keep().await?,
             }
         };

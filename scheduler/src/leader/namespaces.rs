@@ -1,4 +1,4 @@
-//! Campaigns for every namespace, as namespaces come and go.
+//! Campaigns for every namespace, as namespaces come and go, and shares them with the other schedulers.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -9,7 +9,7 @@ use std::{
 use anyhow::Context;
 use tokio::sync::{Mutex, watch};
 use tonic::{Request, Status};
-use watchpot_chassis::Shutdown;
+use watchpot_chassis::{Db, Shutdown};
 use watchpot_proto::{DEFAULT_NAMESPACE, v1::ErrorReason};
 
 use super::{
@@ -17,7 +17,7 @@ use super::{
     campaign::{Candidate, campaign},
     not_leading,
 };
-use crate::store::{Namespace, Namespaces};
+use crate::store::{Candidates, Namespace, Namespaces};
 
 /// How soon a standby learns of a namespace that another scheduler has created or deleted.
 const POLL: Duration = Duration::from_secs(1);
@@ -52,6 +52,7 @@ impl Leadership {
                 () = own.keep_up() => {}
                 () = stop.requested() => {}
             }
+            _ = tokio::time::timeout(POLL, own.candidates().withdraw(&own.0.candidate.holder)).await;
             let campaigns: Vec<Campaign> =
                 own.0.campaigns.write().unwrap().values_mut().filter_map(Option::take).collect();
             futures::future::join_all(campaigns.iter().map(|campaign| campaign.stop.complete())).await;
@@ -107,11 +108,42 @@ impl Leadership {
         Ok(self.namespaces().purge(name).await?)
     }
 
+    /// Offers to lead, and hands a namespace to a scheduler that leads at least two fewer.
+    async fn share(&self) -> anyhow::Result<()> {
+        let (Candidate { db, holder, .. }, _turn) = (&self.0.candidate, self.0.purged.lock().await);
+        // One that can't load a namespace would be handed it again and again.
+        if matches!(db, Db::Sqlite(_)) || self.0.candidate.has_failed_lately() {
+            return Ok(());
+        }
+        self.candidates().offer(holder).await?;
+        let Some((heir, fewest)) = self.candidates().least_busy().await? else { return Ok(()) };
+        let surplus = {
+            let mut campaigns = self.0.campaigns.write().unwrap();
+            let is_led =
+                |campaign: &Option<Campaign>| campaign.as_ref().is_some_and(|own| own.handle.borrow().is_some());
+            let led = Vec::from_iter(campaigns.iter_mut().filter(|(_, campaign)| is_led(campaign)));
+            let has_surplus = led.len() >= fewest + 2 && heir.id != holder.id;
+            // Every service asks `default` which namespaces there are, so that one stays.
+            let mut movable = led.into_iter().filter(|(name, _)| has_surplus && *name != DEFAULT_NAMESPACE);
+            movable.next().and_then(|(name, campaign)| Some((name.clone(), campaign.take()?)))
+        };
+        if let Some((namespace, campaign)) = surplus {
+            tracing::info!(namespace, "handing over to {}", heir.address);
+            campaign.stop.complete().await;
+            self.candidates().bequeath(&namespace, &heir).await?;
+        }
+        Ok(())
+    }
+
+    fn candidates(&self) -> Candidates<'_> {
+        Candidates(&self.0.candidate.db)
+    }
+
     async fn keep_up(&self) {
         let mut has_warned = false;
         loop {
             tokio::time::sleep(POLL).await;
-            match self.catch_up().await {
+            match self.catch_up().await.and(self.share().await) {
                 Err(error) if !std::mem::replace(&mut has_warned, true) => {
                     tracing::warn!("can't keep up with the namespaces: {error:#}")
                 }

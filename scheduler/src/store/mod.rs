@@ -4,6 +4,7 @@
 //! writes an instance once however often it changed meanwhile. Every write is fenced by the lease.
 
 mod batch;
+mod candidates;
 mod fold;
 mod history;
 mod journal;
@@ -18,12 +19,13 @@ mod year;
 use std::collections::BTreeMap;
 
 use anyhow::Context;
+pub use candidates::Candidates;
 pub use journal::{History, Journal};
 pub use namespaces::{Namespace, Namespaces};
 pub use rows::{Answer, Entry};
 use serde::de::DeserializeOwned;
 use sqlx::{AssertSqlSafe, migrate};
-use watchpot_chassis::{Db, db::Migrations, lease::Lease, with_pool};
+use watchpot_chassis::{Db, db::Schema, lease::Lease, with_pool};
 
 use self::{
     rows::{Decoder, RowKey},
@@ -31,8 +33,8 @@ use self::{
 };
 use crate::{alerts::Letter, engine::Record};
 
-pub static MIGRATIONS: Migrations =
-    Migrations { postgres: migrate!("migrations/postgres"), sqlite: migrate!("migrations/sqlite") };
+pub static SCHEMA: Schema =
+    Schema { service: "scheduler", postgres: migrate!("migrations/postgres"), sqlite: migrate!("migrations/sqlite") };
 
 /// One namespace's data, as the holder of one epoch of its lease sees it.
 #[derive(Clone)]

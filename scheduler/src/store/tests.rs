@@ -16,7 +16,7 @@ pub const CLOCK: Clock = Clock { now: Time(1_772_366_400_000), uptime: Duration:
 /// The folder must outlive the databases.
 pub async fn databases() -> ([Db; 2], TempDir) {
     let folder = TempDir::new().unwrap();
-    let open = async |database: Database| database.open("scheduler", &MIGRATIONS).await.unwrap();
+    let open = async |database: Database| database.open(&SCHEMA).await.unwrap();
     let sqlite = open(Database::Sqlite(folder.path().to_owned())).await;
     ([sqlite, open(Database::postgres(&postgres_database()).unwrap()).await], folder)
 }

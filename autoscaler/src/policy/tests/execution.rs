@@ -109,3 +109,13 @@ fn a_service_that_was_pinned_down_returns_to_its_size_and_one_pinned_up_shrinks_
         assert_eq!([rig.run(4, &[]), rig.run(20, &[])], [replicas, afterwards]);
     }
 }
+
+#[test]
+fn replicas_that_were_added_during_a_long_outage_stay() {
+    for (outage, size) in [(MINUTE, 10), (60 * MINUTE, 30)] {
+        let mut rig = Rig::new(ark(), 10);
+        rig.run(1, &[]);
+        (rig.now, rig.size) = (rig.now + outage, 30);
+        assert_eq!(rig.run(1, &[]), size);
+    }
+}
