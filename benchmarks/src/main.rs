@@ -1,6 +1,7 @@
 //! The benchmarks of `docs/performance.md`. Each run has a new database and new processes.
 
 mod bursts;
+mod failover;
 mod groups;
 mod interactive;
 mod operate;
@@ -27,6 +28,8 @@ enum Benchmark {
     Bursts(bursts::Options),
     /// Times the autoscaler's rounds and commands with many groups, through the gateway
     Groups(groups::Options),
+    /// Times the pause in dispatch when the leading scheduler stops or is killed
+    Failover(failover::Options),
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -39,6 +42,7 @@ async fn main() -> anyhow::Result<()> {
         Benchmark::Operate(options) => operate::run(options).await,
         Benchmark::Bursts(options) => bursts::run(options),
         Benchmark::Groups(options) => groups::run(options).await,
+        Benchmark::Failover(options) => failover::run(options).await,
     }
 }
 
