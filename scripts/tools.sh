@@ -35,6 +35,14 @@ install_tool() {
   elif [ "$3" != - ] && have brew; then
     echo "$1 is missing: installing $3 with Homebrew." >&2
     brew install "$3" >&2 && PATH=$PATH:$(brew --prefix "$3")/bin
+  elif [ "$1" = prometheus ] && have apt-get; then
+    # Installing it would also start a service that listens on every address.
+    echo "$1 is missing: unpacking Debian's package into $tools/$2." >&2
+    mkdir -p "$tools/$2" && (
+      cd "$tools/$2" || exit
+      apt-get download -qq "$4" || { $sudo apt-get update -qq && apt-get download -qq "$4"; }
+      dpkg-deb --extract ./*.deb . && ln -sfn usr/bin bin
+    ) >&2
   elif [ "$4" != - ] && have apt-get && have "${sudo:-true}"; then
     echo "$1 is missing: installing $4 with apt-get." >&2
     $sudo apt-get update -qq >&2 && $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y "$4" >&2
