@@ -65,6 +65,10 @@ impl Database {
             Db::Postgres(pool) => migrate_postgres(&pool.connect_options(), service, &tables.postgres).await,
             Db::Sqlite(pool) => migrate_sqlite(pool, &tables.sqlite).await,
         };
+        let explain = |error: anyhow::Error| match error.downcast_ref() {
+            Some(&MigrateError::VersionMissing(version)) => too_new(version),
+            _ => error,
+        };
         migrated.map_err(explain).with_context(|| format!("can't open the {service}'s database"))?;
         Ok(db)
     }
@@ -80,8 +84,7 @@ impl Database {
         let known = &tables.sqlite;
         // Data that is not there yet is no obstacle, and `open` names any other.
         match found.ok().flatten().filter(|&version| !known.version_exists(version)) {
-            Some(version) => Err(explain(MigrateError::VersionMissing(version).into())
-                .context(format!("can't open the {service}'s database"))),
+            Some(version) => Err(too_new(version).context(format!("can't open the {service}'s database"))),
             None => Ok(()),
         }
     }
@@ -164,15 +167,8 @@ fn pool<D: sqlx::Database>(connections: u32) -> PoolOptions<D> {
         .acquire_slow_threshold(Duration::from_secs(60))
 }
 
-fn explain(error: anyhow::Error) -> anyhow::Error {
-    match error.downcast_ref() {
-        Some(MigrateError::VersionMissing(version)) => {
-            anyhow!(
-                "a later Watchpot has written it (format {version}); run that version, or restore a backup from before it"
-            )
-        }
-        _ => error,
-    }
+fn too_new(version: i64) -> anyhow::Error {
+    anyhow!("a later Watchpot has written it (format {version}); run that version, or restore a backup from before it")
 }
 
 fn schema(service: &str) -> String {

@@ -67,6 +67,8 @@ pub const LABELS: usize = 16 * KIB;
 /// Groups in a namespace, and the replicas of one.
 pub const GROUPS: usize = 10_000;
 pub const REPLICAS: u32 = 10_000;
+/// The longest start-up time of a replica.
+pub const STARTUP: Duration = Duration::from_secs(3600);
 /// Zones, services, time windows and event plans of one group, each.
 pub const GROUP_PARTS: usize = 50;
 /// Decisions that are kept of a group, and for how long.

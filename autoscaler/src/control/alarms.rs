@@ -90,6 +90,6 @@ impl Control {
     }
 
     fn advised(&self, cause: String) -> String {
-        self.actuator().map(|actuator| format!("{cause}; {}", actuator.advice())).unwrap_or(cause)
+        self.actuator.as_ref().map(|actuator| format!("{cause}; {}", actuator.advice())).unwrap_or(cause)
     }
 }

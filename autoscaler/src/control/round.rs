@@ -24,6 +24,8 @@ pub struct Control {
     pub(super) handle: Arc<Handle>,
     pub(super) tools: Arc<Tools>,
     pub(super) scheduler: Arc<Scheduler>,
+    /// Or why the group can have none.
+    pub(super) actuator: Result<Box<dyn Actuator>, String>,
     pub(super) scaler: Scaler,
     /// Its `state` is the scaler's as of the last commit.
     pub(super) record: Record,
@@ -57,6 +59,7 @@ impl Control {
             .for_each(|metric| record.state.forget(metric));
         let (books, scaler) = Books::open(&tools, &handle, record.state.clone()).await?;
         Ok(Control {
+            actuator: actuators::of(&handle.key, group, &tools).map_err(|error| format!("{error:#}")),
             handle,
             tools,
             scheduler,
@@ -73,10 +76,6 @@ impl Control {
     /// An actuator that fails is asked half as often each time, down to what still gives a sample a minute.
     pub(super) fn rounds_to_skip(&self) -> u32 {
         if self.failure.is_some() { (1 << self.record.failures.saturating_sub(1).min(2)) - 1 } else { 0 }
-    }
-
-    pub(super) fn actuator(&self) -> anyhow::Result<Box<dyn Actuator>> {
-        actuators::of(&self.handle.key, &self.scaler.group, &self.tools)
     }
 
     /// Returns its decision, if it saw enough for one.
@@ -131,6 +130,7 @@ impl Control {
 
     async fn act(&mut self, Sight { zones, runners, .. }: &Sight) {
         let (placement, step) = (&self.record.placement, self.record.step);
+        let Ok(actuator) = &self.actuator else { return };
         let retired: BTreeSet<_> = runners.iter().filter(|own| own.is_retired).map(|own| own.name.clone()).collect();
         if retired != placement.retired()
             && let Err(error) = self.scheduler.retire(&self.handle.key.name, placement.retired()).await
@@ -150,7 +150,7 @@ impl Control {
                 Order { zone: names[zone].to_owned(), replicas, remove, keep, step, found }
             })
         });
-        let give = async |order: Order| actuators::in_time(&order.zone.clone(), self.actuator()?.set(order)).await;
+        let give = async |order: Order| actuators::in_time(&order.zone.clone(), actuator.set(order)).await;
         if let Some(error) = join_all(orders.map(give)).await.into_iter().find_map(Result::err) {
             self.failure = Some(format!("{error:#}"));
         }

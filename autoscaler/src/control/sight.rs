@@ -69,7 +69,7 @@ impl Control {
 
     /// `None` if no zone answers.
     async fn find(&mut self) -> Option<Vec<Option<Found>>> {
-        let actuator = self.actuator().map_err(|error| self.failure = Some(format!("{error:#}"))).ok()?;
+        let actuator = self.actuator.as_ref().map_err(|cause| self.failure = Some(cause.clone())).ok()?;
         let answers =
             join_all(self.scaler.group.zones().into_iter().map(|zone| in_time(zone, actuator.find(zone)))).await;
         self.failure = answers.iter().find_map(|answer| Some(format!("{:#}", answer.as_ref().err()?)));

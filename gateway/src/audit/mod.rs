@@ -9,9 +9,9 @@ pub use store::Record;
 pub use summary::summarize;
 use tokio::sync::{mpsc, oneshot};
 use tonic::{Request, Response, Status};
-use watchpot_chassis::{Db, Peer, Shutdown, db::unavailable};
+use watchpot_chassis::{Db, Peer, Shutdown, db::unavailable, page::Page};
 use watchpot_proto::{
-    namespace, reason, spans_namespaces, take_batch_by, time,
+    namespace, reason, spans_namespaces, time,
     v1::{self, ErrorReason, audit_service_server::AuditService},
 };
 
@@ -22,7 +22,7 @@ use crate::{access::check_namespace, tokens::without_tokens};
 const BATCH: usize = 500;
 /// How long an outcome waits for another call's commit to share.
 const GATHERING: Duration = Duration::from_millis(200);
-const PAGE_SIZES: (u32, u32) = (100, 1000);
+const LARGEST_PAGE: u32 = 1000;
 
 /// With whoever waits for it, and for all before it, to be stored.
 type Write = (Option<Record>, Option<oneshot::Sender<bool>>);
@@ -93,28 +93,22 @@ impl AuditService for Audit {
         request: Request<v1::ListAuditEntriesRequest>,
     ) -> Result<Response<v1::ListAuditEntriesResponse>, Status> {
         let v1::ListAuditEntriesRequest { since, page_size, page_token } = request.get_ref();
-        let size = if *page_size == 0 { PAGE_SIZES.0 } else { PAGE_SIZES.1.min(*page_size) };
+        let page = Page::new(LARGEST_PAGE.min(*page_size));
         let first = match page_token.split_once('/') {
             None if page_token.is_empty() => Some((i64::MAX, 0)),
             parts => parts.and_then(|(time, gateway)| time.parse().ok().zip(gateway.parse().ok())),
         };
         let first = first.ok_or_else(|| ErrorReason::BadRequest.status("the page token is malformed"))?;
         self.write(None).await?;
-        let records = self.store.list(namespace(&request), since.map(time), first, size + 1).await;
-        let mut records = records.map_err(unavailable)?.into_iter();
+        let records = self.store.list(namespace(&request), since.map(time), first, page.demand() as u32).await;
+        let records = records.map_err(unavailable)?;
         // The log of a deleted namespace stays, for those whose tokens did not go with it.
-        if records.len() == 0 || !spans_namespaces(&request) {
+        if records.is_empty() || !spans_namespaces(&request) {
             check_namespace(&self.scheduler, namespace(&request)).await?;
         }
-        let page = take_batch_by(&mut records.by_ref().take(size as usize), |record| {
-            prost::Message::encoded_len(&record.entry)
-        });
-        Ok(Response::new(v1::ListAuditEntriesResponse {
-            entries: page.into_iter().map(|record| record.entry).collect(),
-            next_page_token: records
-                .next()
-                .map(|Record { id: (time, gateway), .. }| format!("{time}/{gateway}"))
-                .unwrap_or_default(),
-        }))
+        let entries =
+            records.into_iter().map(|Record { id: (time, gateway), entry, .. }| (format!("{time}/{gateway}"), entry));
+        let (entries, next_page_token) = page.fill(entries);
+        Ok(Response::new(v1::ListAuditEntriesResponse { entries, next_page_token }))
     }
 }

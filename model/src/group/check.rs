@@ -1,9 +1,6 @@
 //! The rules that groups must keep.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     Actuator, GROUP_LABEL, Group, Kubernetes, Metric, Processes, Prometheus, Runners, Strategy, TimeWindow, ZONE_LABEL,
@@ -54,9 +51,12 @@ impl Group {
         let message = "`windows` need `time` among the `strategies`";
         require(self.windows.is_empty() || self.uses(Strategy::Time), Place::Key("windows"), message)?;
 
-        let is_within = |time: Duration, least, most| (least..=most).contains(&time.as_millis());
-        require(is_within(self.startup(), 0, 3_600_000), Place::Key("startup"), "`startup` goes up to 1h")?;
-        require(is_within(self.interval(), 50, 60_000), Place::Key("interval"), "`interval` goes from 50ms to 1m")?;
+        require(self.startup() <= limits::STARTUP, Place::Key("startup"), "`startup` goes up to 1h")?;
+        require(
+            (50..=60_000).contains(&self.interval().as_millis()),
+            Place::Key("interval"),
+            "`interval` goes from 50ms to 1m",
+        )?;
         let is_share = self.quorum.is_none_or(|quorum| (0.0..=1.0).contains(&quorum));
         require(is_share, Place::Key("quorum"), "`quorum` is a share of the services, from 0 to 1")?;
         self.check_thresholds()?;

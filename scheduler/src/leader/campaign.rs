@@ -115,16 +115,19 @@ impl Campaign {
             async move { anyhow::Ok(Leader::new(namespace, store.recover().await?, settings, post, epoch)) }
         });
         // A long recovery must not look like silence, or two schedulers would depose each other for ever.
-        let leader = loop {
+        let recovered = loop {
             match tokio::time::timeout_at(lease.next_renewal().into(), &mut recovery).await {
-                Ok(Ok(Ok(leader))) => break leader,
-                // Were it to keep the lease, its own retries would shut out a scheduler that can.
-                Ok(unloaded) => {
-                    *failed.lock().unwrap() = Some(Instant::now());
-                    _ = lease.release().await;
-                    return unloaded?.map(|_| None);
-                }
+                Ok(recovered) => break recovered.map_err(anyhow::Error::from).flatten(),
                 Err(_) => lease.keep().await?,
+            }
+        };
+        let leader = match recovered {
+            Ok(leader) => leader,
+            Err(error) => {
+                // Were it to keep the lease, its own retries would shut out a scheduler that can load it.
+                *failed.lock().unwrap() = Some(Instant::now());
+                _ = lease.release().await;
+                return Err(error);
             }
         };
         let (journal, (jobs, inbox)) = (Journal::open(store), mpsc::channel(JOBS));

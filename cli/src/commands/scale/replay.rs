@@ -4,7 +4,7 @@ use anyhow::Context;
 use clap::Args;
 use serde_json::json;
 use watchpot_autoscaler::replay::{Outcome, Trace, chart, replay};
-use watchpot_model::{Time, format_duration, parse_duration};
+use watchpot_model::{Time, format_duration, limits, parse_duration};
 
 use super::Global;
 use crate::{Usage, output, trace};
@@ -66,7 +66,5 @@ fn note_longest_gap(samples: &[(Time, f64)]) {
 }
 
 fn startup(text: &str) -> Result<Duration, String> {
-    Some(parse_duration(text)?)
-        .filter(|&time| time <= Duration::from_secs(3600))
-        .ok_or_else(|| "it goes up to 1h".to_owned())
+    Some(parse_duration(text)?).filter(|&time| time <= limits::STARTUP).ok_or_else(|| "it goes up to 1h".to_owned())
 }
