@@ -210,7 +210,7 @@ impl World {
     /// Returns the seconds that each new attempt has waited for a runner.
     fn dispatch(&mut self, seed: u64) -> Vec<f64> {
         let (now, mut waits) = (self.engine.now(), Vec::new());
-        for (runner, order) in self.engine.decide().orders {
+        for (runner, order) in self.engine.decide(&mut Vec::new()).orders {
             let Order::Start(attempt) = order else { continue };
             let task = self.engine.position(attempt.key.track);
             let ready =

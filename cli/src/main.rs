@@ -34,6 +34,9 @@ pub struct Usage(pub String);
 pub struct Reported;
 
 fn main() -> ExitCode {
+    // The allocator does without huge pages, which would add a third to an idle server. It also forbids them, to tasks too.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::disable_transparent_huge_pages(false);
     let cli = Cli::parse();
     let json = cli.global.json;
     let Err(error) = output::unless_unread(cli.run()) else { return ExitCode::SUCCESS };

@@ -21,7 +21,11 @@ use crate::params::{Link, Params};
 /// `call!(visit, InstanceServiceClient::why, request)` is the future of that call's answer.
 macro_rules! call {
     ($visit:expr, $service:ident::$method:ident, $request:expr) => {
-        async { $service::new($visit.visitor.api.clone()).$method($request).await.map(tonic::Response::into_inner) }
+        async {
+            // One task can have a million parents.
+            let mut client = $service::new($visit.visitor.api.clone()).max_decoding_message_size(usize::MAX);
+            client.$method($request).await.map(tonic::Response::into_inner)
+        }
     };
 }
 pub(crate) use call;

@@ -123,7 +123,11 @@ impl Calendar {
     }
 
     /// The periods of `child`, up to the boundary `until`, among which are all that need a period of `span`.
+    /// That must begin and end at boundaries.
     pub fn near_needers(&self, child: &Calendar, span: Period, reach: Reach, until: Time) -> Period {
+        if self == child && reach.lag == 0 && reach.last.is_none() {
+            return Period { end: span.end.min(until), ..span };
+        }
         let later = |calendar: &Calendar, start: Time, count: u32| {
             calendar.periods(Period { start, end: until }).take(count as usize).last().map_or(start, |last| last.end)
         };

@@ -173,7 +173,8 @@ impl Simulation<'_> {
     }
 
     fn turn(&mut self) {
-        let (Effects { records, orders, .. }, now) = (self.engine.decide(), self.seconds());
+        let mut records = Vec::new();
+        let (Effects { orders, .. }, now) = (self.engine.decide(&mut records), self.seconds());
         for (_, order) in orders {
             let Order::Start(attempt) = order else { continue };
             let seconds = self.script.seconds[self.engine.position(attempt.key.track) % self.script.names.len()];

@@ -2,23 +2,16 @@
 
 mod failure;
 mod postgres;
+mod sqlite;
 
-use std::{
-    fs::File,
-    os::unix::fs::OpenOptionsExt,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail};
 pub use failure::{is_full, note_failure, unavailable};
 pub use postgres::{Postgres, Server, parse_url};
+pub use sqlite::Sqlite;
+use sqlx::migrate::{MigrateError, Migrator};
 pub use sqlx::postgres::PgConnectOptions;
-use sqlx::{
-    ConnectOptions, Connection, SqlitePool,
-    migrate::{MigrateError, Migrator},
-    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
-};
 
 /// Where all services keep their data.
 #[derive(Clone)]
@@ -31,7 +24,7 @@ pub enum Database {
 #[derive(Clone)]
 pub enum Db {
     Postgres(Postgres),
-    Sqlite(SqlitePool),
+    Sqlite(Sqlite),
 }
 
 /// One service's tables.
@@ -62,7 +55,7 @@ impl Database {
         let db = self.connect(service);
         let migrated = match &db {
             Db::Postgres(pool) => pool.migrate(&tables.postgres).await,
-            Db::Sqlite(pool) => migrate_sqlite(pool, &tables.sqlite).await,
+            Db::Sqlite(pool) => pool.migrate(&tables.sqlite).await,
         };
         let explain = |error: anyhow::Error| match error.downcast_ref() {
             Some(&MigrateError::VersionMissing(version)) => too_new(version),
@@ -90,35 +83,14 @@ impl Database {
     /// Copies the SQLite file of a service into `folder`, as of one moment and while it is in use.
     pub async fn copy(&self, Schema { service, .. }: &Schema, folder: &Path) -> anyhow::Result<()> {
         let Db::Sqlite(pool) = self.connect(service) else { bail!("Postgres is backed up with pg_dump") };
-        let path = folder.join(format!("{service}.db"));
-        // SQLite fills an empty file, and leaves the syncing to us.
-        let file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
-        let mut source = pool.connect_options().connect().await?;
-        sqlx::query("VACUUM INTO $1")
-            .bind(path.to_str().context("the path is not UTF-8")?)
-            .execute(&mut source)
-            .await?;
-        source.close().await?;
-        Ok(file.sync_all()?)
+        pool.copy_to(&folder.join(format!("{service}.db"))).await
     }
 
     /// Connects to the data of `service` on first use.
     pub fn connect(&self, service: &'static str) -> Db {
         match self {
             Database::Postgres(server) => Db::Postgres(server.schema(format!("watchpot_{service}"))),
-            Database::Sqlite(folder) => {
-                let options = SqliteConnectOptions::new()
-                    .filename(folder.join(format!("{service}.db")))
-                    .journal_mode(SqliteJournalMode::Wal)
-                    .synchronous(SqliteSynchronous::Full);
-                // SQLite has one writer. Queueing for the connection is fair; its own busy handler sleeps.
-                let pool = SqlitePoolOptions::new()
-                    .max_connections(1)
-                    .test_before_acquire(false)
-                    .acquire_timeout(Duration::from_secs(600))
-                    .acquire_slow_threshold(Duration::from_secs(60));
-                Db::Sqlite(pool.connect_lazy_with(options.disable_statement_logging()))
-            }
+            Database::Sqlite(folder) => Db::Sqlite(Sqlite::new(folder.join(format!("{service}.db")))),
         }
     }
 }
@@ -144,10 +116,4 @@ impl Db {
 
 fn too_new(version: i64) -> anyhow::Error {
     anyhow!("a later Watchpot has written it (format {version}); run that version, or restore a backup from before it")
-}
-
-async fn migrate_sqlite(pool: &SqlitePool, migrator: &Migrator) -> anyhow::Result<()> {
-    // SQLite would let everyone read a new file. It gives its other files the mode of this one.
-    File::options().append(true).create(true).mode(0o600).open(pool.connect_options().get_filename())?;
-    Ok(migrator.run(pool).await?)
 }

@@ -3,9 +3,13 @@
 //! A direct connection takes its settings once, and prepares each statement once. A pooler lends a connection for one
 //! transaction, so there every statement gets a transaction of its own, which brings the settings along.
 
-use std::{env, io, sync::Arc, time::Duration};
+use std::{
+    env, io,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use async_stream::try_stream;
 use futures::{FutureExt, TryStreamExt, future::BoxFuture, stream::BoxStream};
 use sqlx::{
@@ -23,6 +27,10 @@ use crate::tls::is_loopback;
 const SILENCE: Duration = Duration::from_secs(30);
 /// The same for one that has only been pinged.
 const PING: Duration = Duration::from_secs(1);
+/// After a restart of the database every idle connection is dead. Pinging one that was used this lately would slow each commit.
+const FRESH: Duration = Duration::from_millis(200);
+/// A connection goes back to the pool this often, which closes it when it has grown old.
+const KEPT_FOR: Duration = Duration::from_secs(60);
 /// How PgBouncer refuses settings for a session.
 const PROTOCOL_VIOLATION: &str = "08P01";
 
@@ -40,10 +48,16 @@ pub struct Postgres {
     schema: Arc<str>,
     /// Behind a pooler, what starts a transaction.
     begin: Option<SqlStr>,
+    /// A connection that waits here for the next statement, and since when. The pool pings each that it gets back.
+    kept: Arc<Mutex<Option<(Borrowed, Instant)>>>,
 }
 
 /// Goes back to the pool only once its statement has ended: the pool would wait for ever on one that has gone silent.
-struct Borrowed(Option<PoolConnection<sqlx::Postgres>>);
+#[derive(Debug)]
+struct Borrowed {
+    connection: Option<PoolConnection<sqlx::Postgres>>,
+    since: Instant,
+}
 
 /// Off loopback it takes TLS and a valid certificate, unless `sslmode` says otherwise.
 pub fn parse_url(url: &str) -> anyhow::Result<PgConnectOptions> {
@@ -87,6 +101,9 @@ impl Server {
             // A frozen leader would otherwise hold its lock on the lease against a takeover.
             ("idle_in_transaction_session_timeout", "5s"),
             ("client_min_messages", "warning"),
+            // Every statement has an index. A plan that was made while its table was empty would not use it.
+            ("enable_seqscan", "off"),
+            ("jit", "off"),
         ];
         let options = self.options.clone().application_name(&schema);
         let (options, begin) = if self.is_pooled {
@@ -100,14 +117,13 @@ impl Server {
         };
         let pool = PgPoolOptions::new()
             .max_connections(8)
-            // After a restart of the database every pooled connection is dead. Pinging a busy one would slow each commit.
             .test_before_acquire(false)
             .before_acquire(|connection, used| {
-                Box::pin(async move { Ok(used.idle_for < Duration::from_millis(200) || is_alive(connection).await) })
+                Box::pin(async move { Ok(used.idle_for < FRESH || is_alive(connection).await) })
             })
             .acquire_timeout(Duration::from_secs(10))
             .acquire_slow_threshold(Duration::from_secs(60));
-        Postgres { pool: pool.connect_lazy_with(options), schema: schema.into(), begin }
+        Postgres { pool: pool.connect_lazy_with(options), schema: schema.into(), begin, kept: Arc::default() }
     }
 }
 
@@ -130,8 +146,31 @@ impl Postgres {
     /// Fails if it can't be reached, or takes no writes, as a standby or a server that is out of space may.
     pub async fn check(&self) -> anyhow::Result<()> {
         let read_only: String = sqlx::query_scalar("SHOW transaction_read_only").fetch_one(self).await?;
-        ensure!(read_only == "off", "it is read-only");
+        if read_only != "off" {
+            // After a failover, a new connection may lead to the new primary.
+            self.kept.lock().unwrap().take();
+            bail!("it is read-only");
+        }
         Ok(())
+    }
+
+    async fn borrow(&self) -> sqlx::Result<Borrowed> {
+        let kept = self.kept.lock().unwrap().take();
+        if let Some((mut kept, since)) = kept
+            && (since.elapsed() < FRESH || is_alive(kept.connection()).await)
+        {
+            return Ok(kept);
+        }
+        Ok(Borrowed { connection: Some(self.pool.acquire().await?), since: Instant::now() })
+    }
+
+    fn keep(&self, mut borrowed: Borrowed) {
+        // They would stay as large as its largest statement.
+        borrowed.connection().shrink_buffers();
+        match &mut *self.kept.lock().unwrap() {
+            vacancy @ None if borrowed.since.elapsed() < KEPT_FOR => *vacancy = Some((borrowed, Instant::now())),
+            _ => drop(borrowed.connection.take()),
+        }
     }
 }
 
@@ -146,8 +185,8 @@ impl<'c> Executor<'c> for &'c Postgres {
         'c: 'e,
     {
         Box::pin(try_stream! {
-            let mut borrowed = Borrowed(None);
-            let connection = &mut **borrowed.0.insert(self.pool.acquire().await?);
+            let mut borrowed = self.borrow().await?;
+            let connection = borrowed.connection();
             if let Some(begin) = &self.begin {
                 answered(connection.execute(begin.clone())).await?;
             }
@@ -159,7 +198,7 @@ impl<'c> Executor<'c> for &'c Postgres {
             if self.begin.is_some() {
                 answered(connection.execute("COMMIT")).await?;
             }
-            drop(borrowed.0.take());
+            self.keep(borrowed);
         })
     }
 
@@ -188,9 +227,15 @@ impl<'c> Executor<'c> for &'c Postgres {
     }
 }
 
+impl Borrowed {
+    fn connection(&mut self) -> &mut PgConnection {
+        self.connection.as_mut().expect("it has not gone back")
+    }
+}
+
 impl Drop for Borrowed {
     fn drop(&mut self) {
-        drop(self.0.take().map(PoolConnection::detach));
+        drop(self.connection.take().map(PoolConnection::detach));
     }
 }
 

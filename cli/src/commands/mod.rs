@@ -32,7 +32,7 @@ mod versions;
 mod why;
 mod zombies;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, thread};
 
 use clap::{Args, Parser, Subcommand};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -168,6 +168,10 @@ impl Cli {
         }
         let mut runtime =
             if runs_services { runtime::Builder::new_multi_thread() } else { runtime::Builder::new_current_thread() };
+        if matches!(&command, Command::Agent(_)) || matches!(&command, Command::Serve(serve) if serve.relays()) {
+            // Passing a message on takes less time than waking a second thread for it.
+            runtime.worker_threads(thread::available_parallelism()?.get().div_ceil(2));
+        }
         let runtime = runtime.enable_all().build()?;
         let telemetry =
             runtime.block_on(async { Telemetry::start(if is_server { "info,sqlx=warn" } else { "warn" }, service) });

@@ -99,6 +99,10 @@ impl Serve {
         }
     }
 
+    pub fn relays(&self) -> bool {
+        matches!(self.service, Service::Gateway { .. } | Service::Registry)
+    }
+
     pub async fn run(self, global: &Global) -> anyhow::Result<()> {
         let missing = |what: &str| Usage(what.to_owned());
         let url = self.database.as_deref();

@@ -14,6 +14,7 @@ macro_rules! read_key {
 mod files;
 mod groups;
 mod keys;
+mod parse;
 mod rules;
 #[cfg(test)]
 mod tests;
@@ -58,7 +59,7 @@ struct Reader<'a> {
 pub fn load(path: &Path) -> Result<Project, Usage> {
     let (folder, sources) = files::read(path).map_err(|error| Usage(format!("{error:#}")))?;
     let trees =
-        sources.iter().map(|source| yaml::parse(&source.text).map_err(|problem| Usage(source.describe(&problem))));
+        sources.iter().map(|source| parse::parse(&source.text).map_err(|problem| Usage(source.describe(&problem))));
     let trees: Vec<Node> = trees.collect::<Result<_, _>>()?;
 
     let mut reader = Reader::default();

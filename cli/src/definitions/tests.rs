@@ -153,7 +153,26 @@ fn anchors_merge_by_the_thousand_and_a_bomb_is_refused() {
 
     let bomb: String =
         (1..12).map(|level| format!("x-{level}: &a{level} [{}]\n", format!("*a{}, ", level - 1).repeat(10))).collect();
-    assert!(load_text(&format!("x-0: &a0 [x]\n{bomb}")).is_err());
+    let deep: String = (1..5000).map(|level| format!("x-{level}: &a{level} [*a{}]\n", level - 1)).collect();
+    for aliases in [bomb, deep] {
+        assert!(load_text(&format!("x-0: &a0 [x]\n{aliases}")).unwrap_err().contains("the aliases repeat too much"));
+    }
+    assert!(load_text(&format!("x-0: {}", "[{a: ".repeat(100_000))).is_err());
+}
+
+#[test]
+fn standard_tags_are_read_as_tools_write_them_and_a_quoted_merge_is_a_key() {
+    let tagged = "x-a: &a {run: !!str null}\ntasks: {t: {!!merge <<: *a, schedule: !!null , owner: !!null null, runner: {'<<': x}}}";
+    let task = &load_text(tagged).unwrap().tasks[0];
+    assert_eq!((&task.action, &task.schedule, &task.owner), (&Some(Action::Script("null".to_owned())), &None, &None));
+    assert_eq!(task.runner, map(&[("<<", "x")]));
+}
+
+#[test]
+fn own_keys_go_before_merged_ones_and_earlier_merges_before_later() {
+    let text =
+        "x-a: &a {A: a, B: a}\nx-b: &b {B: b, C: b, <<: {D: b}}\ntasks: {t: {run: x, env: {<<: [*a, *b], A: own}}}";
+    assert_eq!(load_text(text).unwrap().tasks[0].env, map(&[("A", "own"), ("B", "a"), ("C", "b"), ("D", "b")]));
 }
 
 #[test]
@@ -195,6 +214,10 @@ fn each_mistake_names_its_place_and_its_cause() {
         ("tasks:\n  a: {run: x, timeout: 30}", "2:24: `30` is not a duration"),
         ("tasks:\n  a: {run: x, schedule: 0 25 * * *}", "2:25: `0 25 * * *` is not cron"),
         ("tasks:\n  a:\n    schedule: */5 * * * *", "3:15: a value that starts with `*` needs quotes"),
+        ("tasks:\n  a:\n    run: ! grep -q x y", "3:10: a value that starts with `!` needs quotes"),
+        ("tasks: {}\n---\ntasks: {a: {run: x}}", "3:1: a file holds one document"),
+        ("x-a: &a [*a]", "1:10: an alias can't stand inside what it names"),
+        ("tasks:\n  a: {<<: text}", "2:11: expected a map"),
         ("tasks:\n  a:\n    schedule: @daily", "3:15: a value that starts with `@` needs quotes"),
         (
             "tasks:\n  a:\n    run: echo note: done",

@@ -242,3 +242,25 @@ fn progress_is_drawn_on_a_terminal() {
     sandbox.write("go", "");
     assert_eq!(once.wait(), Some(0));
 }
+
+#[test]
+fn a_list_of_several_pages_keeps_to_its_globs_tags_and_scenario() {
+    let task = |index: usize| {
+        let (kind, tag, parent) =
+            (["a", "b"][index % 2], index % 5, ["root", "other"][usize::from(index.is_multiple_of(7))]);
+        format!("  {kind}{index}: {{after: {parent}, tags: [{}]}}\n", ["rare", "usual"][tag.min(1)])
+    };
+    let tasks: String = (0..30_000).map(task).collect();
+    let head = "defaults: {handler: noop, scenarios: true}\ntasks:\n  root: {params: {p: 0}}\n  other:";
+    let sandbox = Sandbox::new(&format!("{head}\n{tasks}"));
+    let _up = sandbox.up(". --slots 0");
+    sandbox.run("scenario create own").success();
+    sandbox.run("set root p=1 --scenario own").success();
+    let listed = |command| {
+        let lines = sandbox.run(command).json_lines();
+        Vec::from_iter(lines.iter().filter_map(|line| line["task"].as_str()?[1..].parse::<usize>().ok()))
+    };
+    let those = |keeps: fn(&usize) -> bool| Vec::from_iter((0..30_000).filter(keeps));
+    assert!(listed("status a* --tag usual --json") == those(|index| index % 2 == 0 && index % 5 != 0));
+    assert!(listed("scenario compare own --json") == those(|index| index % 7 != 0));
+}

@@ -150,3 +150,11 @@ tasks:
     assert_eq!(sandbox.run("logs leaky").success(), "a *** b");
     assert_eq!(sandbox.status("leaky")["outputs"], json!({"key": "***"}));
 }
+
+#[test]
+fn a_task_may_use_huge_pages_although_the_agent_does_not() {
+    let sandbox = Sandbox::new("tasks: {look: {run: grep THP_enabled /proc/self/status > seen}}");
+    sandbox.run("once .").success();
+    let (own, seen) = (std::fs::read_to_string("/proc/self/status").unwrap(), sandbox.read("seen"));
+    assert!(seen.starts_with("THP_enabled") && own.contains(&seen), "{seen}");
+}

@@ -30,8 +30,8 @@ CREATE TABLE journal (
     entry     bytea NOT NULL,
     PRIMARY KEY (namespace, sequence)
 );
--- An entry lives for about a second: compressing it would only slow the commit.
-ALTER TABLE journal ALTER entry SET STORAGE EXTERNAL;
+-- An entry comes compressed, and lives for seconds. Moving one that fits a page out of line would only slow the commit.
+ALTER TABLE journal ALTER entry SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160);
 
 -- Each of the rest maps a key of integers to a MessagePack value. `store/rows.rs` says what the values are.
 
@@ -176,3 +176,9 @@ CREATE TABLE letters (
     value     bytea NOT NULL,
     PRIMARY KEY (namespace, sequence)
 );
+
+-- These rows change with every run. With room beside them, an update leaves the index alone.
+ALTER TABLE timelines SET (fillfactor = 50);
+ALTER TABLE ranges SET (fillfactor = 50);
+ALTER TABLE instances SET (fillfactor = 50);
+ALTER TABLE standings SET (fillfactor = 50);

@@ -62,7 +62,7 @@ impl ChangeService for Api {
         if dry_run {
             let previewed = leader.read(move |Leader { engine, .. }| {
                 let (targets, excluded, response) = resolve(engine)?;
-                Ok((Tally::new(engine, &engine.preview_rerun(&targets, &terms, &excluded)?), response))
+                Ok((Tally::new(engine, engine.preview_rerun(&targets, &terms, &excluded)?), response))
             });
             let (tally, response) = previewed.await?;
             let preview = Some(off_thread(move || Ok(tally.preview())).await?);

@@ -31,7 +31,7 @@ impl InstanceService for Api {
         let mut selection = Selection::new(request.selection)?.strict();
         if request.dry_run {
             let tally = leader.read(move |Leader { engine, .. }| {
-                Ok(Tally::new(engine, &engine.would_need(&selection.split_at_slot(engine)?.0)?))
+                Ok(Tally::new(engine, engine.would_need(&selection.split_at_slot(engine)?.0)?))
             });
             let tally = tally.await?;
             let preview = Some(off_thread(move || Ok(tally.preview())).await?);

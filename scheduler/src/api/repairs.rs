@@ -40,7 +40,7 @@ impl RepairService for Api {
             selection.pin(engine.now());
             let (past, future) = selection.split_at_slot(engine)?;
             let Outline { due, skipped, due_already } = engine.outline(&past, &terms)?;
-            let tallies = [due, skipped].map(|targets| Tally::new(engine, &targets));
+            let tallies = [due, skipped].map(|targets| Tally::new(engine, targets));
             Ok((tallies, due_already as u64, wire::left_out(engine, future), selection, terms))
         });
         let (tallies, due_already, left_out, selection, terms) = outlined.await?;

@@ -1,7 +1,5 @@
 //! `ScenarioService`.
 
-use std::collections::BTreeSet;
-
 use tonic::{Request, Response, Status};
 use watchpot_model::{Time, check_name, limits};
 use watchpot_proto::{
@@ -137,19 +135,22 @@ fn compare(
         scenarios.iter().map(|name| find_scenario(engine, name)).collect::<Result<_, _>>()?;
     let is_by_default = tasks.is_empty();
     let selection = Selection::or_everything(v1::Selection { tasks, period, ..Default::default() })?;
-    let tracks = if is_by_default {
-        let affected = scenarios
-            .iter()
-            .flat_map(|&scenario| engine.affected(scenario))
-            .filter(|&track| engine.barred_by(track).is_none() || engine.is_overridden(track));
-        let positions: BTreeSet<usize> = affected.map(|track| engine.position(track)).collect();
-        positions.into_iter().map(|position| engine.id(position).base()).collect()
-    } else {
-        let runs_in_all = |task| scenarios.iter().try_for_each(|&scenario| runnable(engine, task, scenario).map(drop));
-        selection.tasks(engine, runs_in_all)?.into_iter().map(TaskId::base).collect()
+    let from @ (first, _) = page::start(engine.graph(), &page_token)?;
+    let runs_in_all = |task| scenarios.iter().try_for_each(|&scenario| runnable(engine, task, scenario).map(drop));
+    if !is_by_default && page_token.is_empty() {
+        selection.tasks(engine, runs_in_all)?;
+    }
+    let differs = |task, scenario| {
+        let track = engine.resolve(task, scenario);
+        !track.is_base() && (engine.barred_by(track).is_none() || engine.is_overridden(track))
     };
+    let is_listed = |&task: &TaskId| match is_by_default {
+        true => scenarios.iter().any(|&scenario| differs(task, scenario)),
+        false => runs_in_all(task).is_ok(),
+    };
+    let tracks = selection.later_tasks(engine, first)?.filter(is_listed).map(TaskId::base);
     let (mut page, mut cells) = (Page::new(page_size), Vec::new());
-    for Key { track, start } in selection.instances_of(engine, tracks, page::start(engine.graph(), &page_token)?) {
+    for Key { track, start } in selection.instances_of(engine, tracks, from) {
         let row: Vec<_> = scenarios.iter().map(|&scenario| cell(engine, track.task, scenario, start)).collect();
         if !page.admits(&comparison(&row), || page::token(&engine.task(track).name, start)) {
             break;

@@ -1,7 +1,7 @@
 //! Turns a `Selection` into the engine's targets.
 
 use tonic::Status;
-use watchpot_model::{BASE_SCENARIO, Period, PeriodCounter, Time, did_you_mean, limits};
+use watchpot_model::{BASE_SCENARIO, Patterns, Period, PeriodCounter, Task, Time, did_you_mean, limits};
 use watchpot_proto::{
     time,
     v1::{self, ErrorReason},
@@ -120,19 +120,13 @@ impl Selection {
 
     /// The tasks that pass `check`. One that fails is an error if it was named, or if a glob has matched no other.
     pub fn tasks(&self, engine: &Engine, check: impl Fn(TaskId) -> Result<(), Refusal>) -> Result<Vec<TaskId>, Status> {
-        let (graph, v1::Selection { tasks: patterns, tags, owner, .. }) = (engine.graph(), &self.named);
+        let (graph, patterns) = (engine.graph(), &self.named.tasks);
         let check = |task| (self.check)(engine, task).and_then(|()| check(task));
         let mut positions: Vec<usize> = match &patterns[..] {
             [] => (0..graph.len()).collect(),
             patterns => graph.select(patterns).map_err(|error| ErrorReason::NoSuchTask.status(error))?,
         };
-        if !tags.is_empty() || !owner.is_empty() {
-            positions.retain(|&position| {
-                let task = graph.task(position);
-                tags.iter().all(|tag| task.tags.contains(tag))
-                    && (owner.is_empty() || task.owner.as_ref() == Some(owner))
-            });
-        }
+        positions.retain(|&position| self.has_tags_and_owner(graph.task(position)));
         let named = patterns.iter().filter_map(|name| graph.position(name));
         named
             .map(|position| engine.id(position))
@@ -144,6 +138,16 @@ impl Selection {
             Some(first) => check(first).map(|()| tasks).map_err(|refusal| refusal.status(engine, first)),
             None => self.check_size(engine, &tasks).map(|()| tasks),
         }
+    }
+
+    /// The tasks from a position on, unchecked. They are found as they are taken, so that all pages together take one pass.
+    pub fn later_tasks(&self, engine: &Engine, first: usize) -> Result<impl Iterator<Item = TaskId>, Status> {
+        let graph = engine.graph();
+        let patterns = Patterns::new(&self.named.tasks).map_err(|error| ErrorReason::NoSuchTask.status(error))?;
+        let is_named = move |task: &Task| patterns.matches(&task.name) && self.has_tags_and_owner(task);
+        Ok((first..graph.len())
+            .filter(move |&position| is_named(graph.task(position)))
+            .map(|position| engine.id(position)))
     }
 
     /// The track that stands for a task in the scenario, which must be able to run.
@@ -179,22 +183,25 @@ impl Selection {
         }
     }
 
-    /// The instances from a task's position and the start of a period on.
+    /// For a list: the instances from a task's position and the start of a period on.
     pub fn instances_from(&self, engine: &Engine, from: (usize, Time)) -> Result<impl Iterator<Item = Key>, Status> {
-        Ok(self.instances_of(engine, self.tracks(engine)?, from))
+        let (scenario, tracks) = (self.scenario(engine)?, if from.0 == 0 { self.tracks(engine)? } else { Vec::new() });
+        let later = (from.0 > 0).then(|| self.later_tasks(engine, from.0)).transpose()?.into_iter().flatten();
+        let later = later.filter_map(move |task| runnable(engine, task, scenario).ok());
+        Ok(self.instances_of(engine, tracks.into_iter().chain(later), from))
     }
 
     pub fn instances_of(
         &self,
         engine: &Engine,
-        tracks: Vec<TrackId>,
+        tracks: impl IntoIterator<Item = TrackId>,
         (first, start): (usize, Time),
     ) -> impl Iterator<Item = Key> {
-        let tracks = tracks.into_iter().filter(move |&track| engine.position(track) >= first);
-        let rest = tracks.flat_map(|track| self.targets_of(engine, track)).map(move |Target { track, span }| {
-            let start = if engine.position(track) == first { start.max(span.start) } else { span.start };
-            Target { track, span: Period { start, ..span } }
-        });
+        let rest =
+            tracks.into_iter().flat_map(|track| self.targets_of(engine, track)).map(move |Target { track, span }| {
+                let start = if engine.position(track) == first { start.max(span.start) } else { span.start };
+                Target { track, span: Period { start, ..span } }
+            });
         rest.filter(|target| !target.span.is_empty()).flat_map(|target| engine.instances(target))
     }
 
@@ -264,6 +271,11 @@ impl Selection {
         let limit = limits::INSTANCES_PER_CALL;
         Err(ErrorReason::TooLarge
             .status(format!("this names more than {limit} instances; name fewer tasks or periods")))
+    }
+
+    fn has_tags_and_owner(&self, task: &Task) -> bool {
+        let v1::Selection { tags, owner, .. } = &self.named;
+        tags.iter().all(|tag| task.tags.contains(tag)) && (owner.is_empty() || task.owner.as_ref() == Some(owner))
     }
 
     fn named(&self, engine: &Engine, track: TrackId) -> Target {

@@ -1,8 +1,9 @@
-//! Attempts. These are stored as they are, field by field in order: add fields at the end.
+//! Attempts. These are stored as they are, by position: add fields and variants at the end.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
+use serde_repr::{Deserialize_repr, Serialize_repr};
 use watchpot_model::Time;
 
 use super::Revision;
@@ -46,7 +47,8 @@ pub struct Ending {
 
 pub type Outputs = BTreeMap<String, String>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize_repr, Deserialize_repr)]
+#[repr(u8)]
 pub enum Outcome {
     Succeeded,
     Failed,
@@ -58,7 +60,8 @@ pub enum Outcome {
 }
 
 /// Why a runner was told to stop an attempt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize_repr, Deserialize_repr)]
+#[repr(u8)]
 pub enum Stop {
     Cancelled,
     TimedOut,
@@ -67,7 +70,8 @@ pub enum Stop {
 }
 
 /// What becomes of an instance when its running attempt ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize_repr, Deserialize_repr)]
+#[repr(u8)]
 pub enum Afterwards {
     TakeResult,
     /// The result is stale, and a new one is wanted.
@@ -78,7 +82,7 @@ pub enum Afterwards {
 
 impl Attempt {
     /// For a fresh success that is only in the store. It keeps count of changes until that has been recalled.
-    pub(super) fn stand_in() -> Attempt {
+    pub(crate) fn stand_in() -> Attempt {
         Attempt {
             number: 0,
             runner: Identity { name: "".into(), session: 0 },

@@ -103,7 +103,7 @@ impl Engine {
         for (&task, definition) in self.version.ids.iter().zip(&self.version.graph.definitions().tasks) {
             let track = &mut self.tracks[task.base()];
             track.nature.is_on_trial = !track.nature.is_core_link && patterns.matches(&definition.name);
-            track.share_definition(..);
+            track.share_definition();
         }
     }
 

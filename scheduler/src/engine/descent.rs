@@ -45,6 +45,10 @@ impl<'a> Descent<'a> {
     }
 
     fn meet_readers(&mut self, parent: Target, child @ (_, track): (usize, TrackId)) {
+        // In a dense graph most edges lead to what has been met.
+        if self.seen.contains(&Key::unscheduled(track)) {
+            return;
+        }
         let engine = self.engine;
         _ = engine.readers_in(parent, child, |span| {
             let target = Target { track, span };

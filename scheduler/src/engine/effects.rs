@@ -13,7 +13,6 @@ use super::{
 
 #[derive(Default)]
 pub struct Effects {
-    pub records: Vec<Record>,
     pub orders: Vec<(Connection, Order)>,
     /// Periods that are back in memory, and whose past attempts must be passed to [`Engine::recall`].
     pub recalls: Vec<Key>,
@@ -96,6 +95,7 @@ pub enum Order {
 #[derive(Default)]
 pub struct Pending {
     pub effects: Effects,
+    records: Vec<Record>,
     pub instances: Vec<Key>,
     pub ranges: Vec<Key>,
     pub standings: BTreeSet<TrackId>,
@@ -114,7 +114,7 @@ impl Engine {
     }
 
     pub(super) fn record(&mut self, record: Record) {
-        self.pending.effects.records.push(record);
+        self.pending.records.push(record);
     }
 
     pub(super) fn order(&mut self, connection: Connection, order: Order) {
@@ -135,10 +135,10 @@ impl Engine {
         self.tracks[track].finished.set(span, state, |start| self.pending.ranges.push(Key { track, start }));
     }
 
-    /// What has changed so far in this turn. After a large change, storing this early lets its caller be answered before
+    /// Hands over what has changed so far in this turn. After a large change, storing this early lets its caller be answered before
     /// the engine has worked out what can start.
-    pub fn take_records(&mut self) -> Vec<Record> {
-        let mut records = mem::take(&mut self.pending.effects.records);
+    pub fn save(&mut self, records: &mut impl Extend<Record>) {
+        records.extend(mem::take(&mut self.pending.records));
         records.extend(mem::take(&mut self.pending.counters).then_some(Record::Counters(self.counters)));
         records.extend(mem::take(&mut self.pending.ledger).then(|| self.ledger_record()));
         for key in mem::take(&mut self.pending.instances) {
@@ -147,17 +147,17 @@ impl Engine {
                 instance.saved = Saved::Yes;
                 (self.counters.revision, instance.clone())
             });
-            records.push(Record::Instance(key, instance));
+            records.extend([Record::Instance(key, instance)]);
         }
         let mut ranges = mem::take(&mut self.pending.ranges);
         ranges.sort_unstable();
         ranges.dedup();
         for key in ranges {
             let range = self.tracks.get(key.track).and_then(|track| track.finished.at(key.start));
-            records.push(Record::Range(key, range.filter(|range| range.span.start == key.start)));
+            records.extend([Record::Range(key, range.filter(|range| range.span.start == key.start))]);
         }
         for track in mem::take(&mut self.pending.standings) {
-            records.push(Record::Standing(track, self.tracks.get(track).and_then(|track| track.standing.clone())));
+            records.extend([Record::Standing(track, self.tracks.get(track).and_then(|track| track.standing.clone()))]);
         }
         records.extend(self.repair_records());
         records.extend(
@@ -167,7 +167,6 @@ impl Engine {
                 .map(Box::new)
                 .map(Record::Canary),
         );
-        records
     }
 
     /// Whether this turn has had a change so large that [`Engine::decide`] will take a while.
@@ -175,10 +174,10 @@ impl Engine {
         self.pending.ledger
     }
 
-    pub(super) fn take_effects(&mut self) -> Effects {
-        let mut records = self.take_records();
+    pub(super) fn take_effects(&mut self, records: &mut impl Extend<Record>) -> Effects {
+        self.save(records);
         // These go with their alerts.
         records.extend(self.incidents.take_records());
-        Effects { records, ..mem::take(&mut self.pending).effects }
+        mem::take(&mut self.pending).effects
     }
 }

@@ -83,7 +83,7 @@ impl Engine {
         self.pending.moved.tasks.push(task);
         let base = self.tracks.get_or_new(task.base());
         base.timeline = Some(timeline);
-        base.share_definition(..);
+        base.share_definition();
     }
 
     fn fire_period(&mut self, task: TaskId, period: Period) {

@@ -3,13 +3,15 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
-    ops::Index,
+    hash::{DefaultHasher, Hash, Hasher},
+    iter,
+    ops::{Bound, Index},
     sync::Arc,
     time::Duration,
 };
 
-use foldhash::HashMap;
-use watchpot_model::{Labels, Task, Time};
+use foldhash::{HashMap, HashSet};
+use watchpot_model::{Graph, Labels, Task, Time};
 
 use super::{AttemptId, Identity};
 
@@ -59,14 +61,22 @@ pub struct Runner {
     pub expires: Duration,
     /// Each with the pool that it takes a place in.
     pub attempts: BTreeMap<AttemptId, Option<Arc<str>>>,
+    /// A hash of all in its offer that any task cares about.
+    pub(super) kind: u64,
 }
+
+/// Runners that can be given the same tasks: by their kind, and by whether they are canaries.
+type Alike = (u64, bool);
+/// A runner that has free slots, behind those that are alike and have more.
+type Vacancy = (Alike, Reverse<usize>, Connection);
 
 #[derive(Default)]
 pub struct Fleet {
     runners: BTreeMap<Connection, Runner>,
     names: HashMap<Arc<str>, Connection>,
-    /// The runners that have free slots, most first.
-    free: BTreeSet<(Reverse<usize>, Connection)>,
+    free: BTreeSet<Vacancy>,
+    /// The labels that tasks ask for.
+    asked: HashSet<(String, String)>,
     pools: HashMap<Arc<str>, u32>,
     connections: u64,
     /// No lease ends before this, so the runners are looked through about once a lease.
@@ -87,7 +97,7 @@ impl Runner {
     /// One that has yet to connect.
     pub fn new(identity: Identity, expires: Duration) -> Runner {
         let (duty, attempts) = (Duty::Ordinary, BTreeMap::new());
-        Runner { identity, offer: None, draining: false, duty, load: None, expires, attempts }
+        Runner { identity, offer: None, draining: false, duty, load: None, expires, attempts, kind: 0 }
     }
 
     pub fn has(&self, labels: &Labels) -> bool {
@@ -106,9 +116,10 @@ impl Runner {
         self.duty == duty && !self.draining && self.offer.as_ref().is_some_and(|offer| offer.suits(task))
     }
 
-    fn free_slots(&self) -> usize {
-        let offer = self.offer.as_ref().filter(|_| self.takes_work());
-        offer.map_or(0, |offer| (offer.slots as usize).saturating_sub(self.attempts.len()))
+    fn vacancy(&self, connection: Connection) -> Option<Vacancy> {
+        let slots = self.offer.as_ref().filter(|_| self.takes_work())?.slots as usize;
+        let free = slots.checked_sub(self.attempts.len()).filter(|&free| free > 0)?;
+        Some(((self.kind, self.duty == Duty::Canary), Reverse(free), connection))
     }
 }
 
@@ -136,30 +147,41 @@ impl Fleet {
     }
 
     /// The pool places of the runner's attempts must have been counted already.
-    pub fn insert(&mut self, connection: Connection, runner: Runner) {
+    pub fn insert(&mut self, connection: Connection, mut runner: Runner) {
+        if let Some(Offer { labels, handlers, runs_commands, .. }) = &runner.offer {
+            let asked = labels.clone().into_iter().filter(|label| self.asked.contains(label));
+            let mut hasher = DefaultHasher::new();
+            (handlers, runs_commands, Vec::from_iter(asked)).hash(&mut hasher);
+            runner.kind = hasher.finish();
+        }
         self.names.insert(runner.identity.name.clone(), connection);
         self.next_expiry = Some(self.next_expiry().min(runner.expires));
-        if runner.free_slots() > 0 {
-            self.free.insert((Reverse(runner.free_slots()), connection));
-        }
+        self.free.extend(runner.vacancy(connection));
         self.runners.insert(connection, runner);
     }
 
     pub fn remove(&mut self, connection: Connection) -> Runner {
         let runner = self.runners.remove(&connection).expect("the runner is known");
         self.names.remove(&runner.identity.name);
-        self.free.remove(&(Reverse(runner.free_slots()), connection));
+        runner.vacancy(connection).inspect(|vacancy| _ = self.free.remove(vacancy));
         runner
+    }
+
+    /// Call this when the definitions have changed, as runners that were alike may be so no longer.
+    pub fn sort_for(&mut self, graph: &Graph) {
+        self.asked = graph.definitions().tasks.iter().flat_map(|task| task.runner.clone()).collect();
+        for connection in Vec::from_iter(self.runners.keys().copied()) {
+            let runner = self.remove(connection);
+            self.insert(connection, runner);
+        }
     }
 
     /// Changes a runner, if it is known, and keeps the index of free slots true.
     pub fn update<T>(&mut self, connection: Connection, change: impl FnOnce(&mut Runner) -> T) -> Option<T> {
         let runner = self.runners.get_mut(&connection)?;
-        self.free.remove(&(Reverse(runner.free_slots()), connection));
+        runner.vacancy(connection).inspect(|vacancy| _ = self.free.remove(vacancy));
         let result = change(runner);
-        if runner.free_slots() > 0 {
-            self.free.insert((Reverse(runner.free_slots()), connection));
-        }
+        self.free.extend(runner.vacancy(connection));
         Some(result)
     }
 
@@ -189,9 +211,13 @@ impl Fleet {
         !self.free.is_empty()
     }
 
-    /// Of the runners that can run `task`, the one with the most free slots.
+    /// Of the runners that can run `task`, the one with the most free slots. It looks at one of those that are alike.
     pub fn choose(&self, task: &Task, duty: Duty) -> Option<Connection> {
-        self.free.iter().map(|&(_, connection)| connection).find(|&connection| self[connection].takes(task, duty))
+        let next = |&&(alike, ..): &&Vacancy| {
+            self.free.range((Bound::Excluded((alike, Reverse(0), Connection(0))), Bound::Unbounded)).next()
+        };
+        let firsts = iter::successors(self.free.first(), next).map(|&(_, free, connection)| (free, connection));
+        Some(firsts.filter(|&(_, connection)| self[connection].takes(task, duty)).min()?.1)
     }
 
     pub fn anyone_suits(&self, task: &Task, duty: Duty) -> bool {

@@ -1,7 +1,8 @@
-//! Instances. These are stored as they are, field by field in order: add fields at the end.
+//! Instances. These are stored as they are, by position: add fields and variants at the end.
 
 use nonmax::NonMaxU32;
 use serde::{Deserialize, Serialize};
+use serde_repr::{Deserialize_repr, Serialize_repr};
 use watchpot_model::{Period, Reach, Time};
 
 use super::{
@@ -10,7 +11,8 @@ use super::{
     claim::Claim,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize_repr, Deserialize_repr)]
+#[repr(u8)]
 pub enum State {
     Idle,
     Waiting,

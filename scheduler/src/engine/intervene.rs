@@ -103,7 +103,7 @@ impl Engine {
 
     fn set_pause(&mut self, task: TaskId, pause: Option<Pause>) -> bool {
         self.tracks[task.base()].nature.is_paused = pause.is_some();
-        self.tracks[task.base()].share_definition(..);
+        self.tracks[task.base()].share_definition();
         self.edit_standing(task.base()).pause = pause;
         for track in self.tracks.of(task).collect::<Vec<_>>() {
             for key in

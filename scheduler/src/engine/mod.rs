@@ -1,7 +1,7 @@
 //! The engine decides what runs, when and where. It is a plain state machine, with no clock, socket or database.
 //!
 //! One turn is [`Engine::advance`], then any number of events, then [`Engine::decide`]. The caller must store the
-//! records that this returns before it sends the orders or answers anyone.
+//! records that this gives before it sends the orders or answers anyone.
 //!
 //! An instance moves through these files:
 //!
@@ -73,6 +73,7 @@ mod survey;
 mod tests;
 mod tier;
 mod track;
+mod variants;
 mod verdict;
 mod versions;
 mod wait;
@@ -128,6 +129,9 @@ use self::{
     incident::Incidents, labels::Labels, obstacle::Obstacles, provenance::Provenance, queue::Queue, repair::Repairs,
     scenario::Scenario, tier::Window, track::Tracks,
 };
+
+/// Room for the instances that a usual turn wakes. That for a million is given back.
+const WOKEN_KEPT: usize = 4096;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Settings {
@@ -213,8 +217,8 @@ impl Engine {
         self.expire_runners();
     }
 
-    /// Starts all that can start, and returns what this turn changed.
-    pub fn decide(&mut self) -> Effects {
+    /// Starts all that can start. What this turn changed goes to `records` one by one, as it may be millions.
+    pub fn decide(&mut self, records: &mut impl Extend<Record>) -> Effects {
         self.labels.begin_turn();
         self.judge_canary(false);
         self.unfold_backfills();
@@ -225,7 +229,8 @@ impl Engine {
                 self.reconsider(key);
             }
             if !self.spread_claims() && !self.dispatch() && !self.apply_policies() && !self.review() {
-                return self.take_effects();
+                self.woken.shrink_to(WOKEN_KEPT);
+                return self.take_effects(records);
             }
         }
     }

@@ -67,17 +67,17 @@ impl Engine {
             None => due_already.into_iter().for_each(|key| self.promote(key)),
         }
         // Ready instances start in the order in which they were woken: that of the definitions, oldest first.
-        due.sort_by_key(|target| (self.tracks[target.track].position, target.span));
+        due.sort_unstable_by_key(|target| (self.tracks[target.track].position, target.span, target.track));
         let mut retried = Vec::new();
         self.end_sweep();
-        for &target in &due {
+        let mut needed = Needed { made_due: due.len(), unfinished };
+        for target in due {
             retried.extend(self.state(target.key()).is_failure().then_some(target));
             match scope {
                 Some(Scope { id, .. }) => self.make_due_for(id, target),
                 None => self.make_due(target.track, target.span, Marks::empty()),
             }
         }
-        let mut needed = Needed { made_due: due.len(), unfinished };
         self.repeat_lenient_readers(&retried);
         // What has just lost its result may be among the targets, or their ancestors.
         if self.outdate_children(retried.iter().map(|target| target.track).collect())

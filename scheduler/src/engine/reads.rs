@@ -87,16 +87,13 @@ impl Engine {
         (from..).zip(self.graph().children_from(self.position(parent), from)).flat_map(move |(index, child)| {
             let task = self.id(child);
             // A track of a scenario has children there alone. One of `base` has them wherever it is shared.
-            let scenarios = if parent.is_base() {
-                ScenarioId::BASE..=ScenarioId(u32::MAX)
-            } else {
-                parent.scenario..=parent.scenario
-            };
-            let variants = self.tracks[task.base()].variants.range(scenarios).filter(move |&(&scenario, track)| {
-                track.role == Role::Own && self.tracks.resolve(parent.task, scenario) == parent
+            let variants = &self.tracks[task.base()].variants;
+            let variants = if parent.is_base() { variants.all() } else { variants.only(parent.scenario) };
+            let variants = variants.iter().filter(move |(scenario, track)| {
+                track.role == Role::Own && self.tracks.resolve(parent.task, *scenario) == parent
             });
             let scenarios =
-                parent.is_base().then_some(ScenarioId::BASE).into_iter().chain(variants.map(|(&scenario, _)| scenario));
+                parent.is_base().then_some(ScenarioId::BASE).into_iter().chain(variants.map(|&(scenario, _)| scenario));
             scenarios.map(move |scenario| (index, TrackId { task, scenario }))
         })
     }

@@ -100,8 +100,9 @@ impl Engine {
                 is_core_link: false,
                 is_on_trial: false,
             };
-            track.share_definition(..);
+            track.share_definition();
         }
+        self.fleet.sort_for(&self.version.graph);
         self.mark_core_links();
         self.mark_trials();
     }

@@ -3,14 +3,14 @@
 use std::{
     collections::BTreeMap,
     mem,
-    ops::{Index, IndexMut, RangeBounds},
+    ops::{Index, IndexMut},
 };
 
 use watchpot_model::{Calendar, Period, Time};
 
 use super::{
     Instance, Key, Outputs, Overrides, ScenarioId, Standing, State, TaskId, TrackId, queue::Place, ranges::Ranges,
-    tier::Warmth,
+    tier::Warmth, variants::Variants,
 };
 
 /// In this order, so that a walk through the graph reads one line of the cache for most tracks that it meets.
@@ -18,7 +18,7 @@ use super::{
 #[repr(C)]
 pub struct Track {
     /// In `base` alone: the task's tracks in other scenarios.
-    pub variants: BTreeMap<ScenarioId, Box<Track>>,
+    pub variants: Variants,
     pub role: Role,
     pub nature: Nature,
     /// Where its definition is in the current graph.
@@ -145,13 +145,16 @@ impl Track {
         self.nature.is_scheduled
     }
 
-    /// Copies what follows from the definition and the clock to its tracks in these scenarios.
-    pub fn share_definition(&mut self, scenarios: impl RangeBounds<ScenarioId>) {
-        for (_, variant) in self.variants.range_mut(scenarios) {
-            (variant.position, variant.lifetime, variant.timeline) =
-                (self.position, self.lifetime, self.timeline.clone());
-            variant.nature = Nature { is_core: false, is_core_link: false, ..self.nature };
-        }
+    /// Copies what follows from the definition and the clock to its tracks in other scenarios.
+    pub fn share_definition(&mut self) {
+        let mut variants = mem::take(&mut self.variants);
+        variants.iter_mut().for_each(|variant| self.share_with(variant));
+        self.variants = variants;
+    }
+
+    fn share_with(&self, variant: &mut Track) {
+        (variant.position, variant.lifetime, variant.timeline) = (self.position, self.lifetime, self.timeline.clone());
+        variant.nature = Nature { is_core: false, is_core_link: false, ..self.nature };
     }
 
     /// The span of all its instances.
@@ -211,12 +214,12 @@ pub struct Tracks(Vec<Option<Box<Track>>>);
 impl Tracks {
     pub fn get(&self, id: TrackId) -> Option<&Track> {
         let base = self.0.get(id.task.0 as usize)?.as_deref()?;
-        if id.is_base() { Some(base) } else { base.variants.get(&id.scenario).map(Box::as_ref) }
+        if id.is_base() { Some(base) } else { base.variants.get(id.scenario) }
     }
 
     pub fn get_mut(&mut self, id: TrackId) -> Option<&mut Track> {
         let base = self.0.get_mut(id.task.0 as usize)?.as_deref_mut()?;
-        if id.is_base() { Some(base) } else { base.variants.get_mut(&id.scenario).map(Box::as_mut) }
+        if id.is_base() { Some(base) } else { base.variants.get_mut(id.scenario) }
     }
 
     pub fn get_or_new(&mut self, id: TrackId) -> &mut Track {
@@ -225,12 +228,10 @@ impl Tracks {
             self.0.resize_with(index + 1, || None);
         }
         let base = self.0[index].get_or_insert_default();
-        if !id.is_base() && !base.variants.contains_key(&id.scenario) {
-            base.variants.insert(
-                id.scenario,
-                Box::new(Track { role: Role::Shared, place: base.place.beside(), ..Track::default() }),
-            );
-            base.share_definition(id.scenario..=id.scenario);
+        if !id.is_base() && base.variants.get(id.scenario).is_none() {
+            let mut variant = Track { role: Role::Shared, place: base.place.beside(), ..Track::default() };
+            base.share_with(&mut variant);
+            base.variants.insert(id.scenario, variant);
         }
         &mut self[id]
     }
@@ -239,13 +240,13 @@ impl Tracks {
         if id.is_base() {
             self.0[id.task.0 as usize] = None;
         } else {
-            self[id.task.base()].variants.remove(&id.scenario);
+            self[id.task.base()].variants.remove(id.scenario);
         }
     }
 
     /// The tracks of a task: that of `base`, and then the others.
     pub fn of(&self, task: TaskId) -> impl Iterator<Item = TrackId> {
-        let scenarios = self[task.base()].variants.keys().copied();
+        let scenarios = self[task.base()].variants.all().iter().map(|&(scenario, _)| scenario);
         std::iter::once(ScenarioId::BASE).chain(scenarios).map(move |scenario| TrackId { task, scenario })
     }
 

@@ -82,7 +82,7 @@ impl Change {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.entry.clone().into_bytes().is_none()
+        self.entry.is_empty()
     }
 }
 

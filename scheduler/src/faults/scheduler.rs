@@ -2,6 +2,7 @@
 
 use std::{mem, time::Duration};
 
+use futures::TryFutureExt;
 use watchpot_chassis::lease::{Holder, Lease};
 
 use super::{
@@ -78,7 +79,7 @@ struct Stray {
 pub enum Exit {
     StepDown,
     /// The same, with its commit still under way.
-    TimeOut(Change),
+    TimeOut(Box<Change>),
     Crash,
     ShutDown,
 }
@@ -133,7 +134,8 @@ impl Scheduler {
     }
 
     async fn recover(&mut self, store: Store, shared: &mut Shared) {
-        let Ok(recovered) = shared.fold(self.epoch, Event::RecoveryCutShort, store.recover()).await else {
+        let recovery = store.settle().and_then(|()| store.recover());
+        let Ok(recovered) = shared.fold(self.epoch, Event::RecoveryCutShort, recovery).await else {
             return self.busy_until = shared.now + STANDBY_POLL;
         };
         shared.lease.is_served |= self.epoch == shared.lease.epoch;
@@ -193,7 +195,7 @@ impl Scheduler {
         } else if shared.chance.strikes(Event::CommitLost) {
             return Err(Exit::StepDown);
         } else if self.stray.is_none() && shared.chance.strikes(Event::CommitDelayed) {
-            return Err(Exit::TimeOut(change));
+            return Err(Exit::TimeOut(Box::new(change)));
         }
         shared.commit(self.epoch, &mut leader.journal, change).await?;
         leader.committed += 1;
@@ -260,7 +262,7 @@ impl Scheduler {
             Exit::StepDown => {}
             Exit::TimeOut(change) => {
                 let arrival = shared.now + shared.chance.millis(0..600);
-                self.stray = Some(Stray { arrival, epoch: self.epoch, journal, change });
+                self.stray = Some(Stray { arrival, epoch: self.epoch, journal, change: *change });
             }
             Exit::Crash | Exit::ShutDown => {
                 (self.epoch, self.busy_until) = (0, shared.now + shared.chance.millis(100..12_000));

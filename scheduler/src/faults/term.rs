@@ -85,9 +85,10 @@ impl Term {
         let replies = replies.collect();
 
         self.engine.take_moved();
-        let effects = self.engine.decide();
-        effects.records.iter().for_each(|record| entry.record(record));
-        let change = Change::new(&self.engine, &effects.records, entry, executions);
+        let mut records = Vec::new();
+        let effects = self.engine.decide(&mut records);
+        records.iter().for_each(|record| entry.record(record));
+        let change = Change::new(&self.engine, &records, entry, executions);
         (change, Actions { orders: effects.orders, replies, recalls: effects.recalls })
     }
 

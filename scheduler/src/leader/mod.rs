@@ -35,7 +35,7 @@ use self::{
 use crate::{
     alerts::{Outbox, Post},
     api::insight::Overview,
-    engine::{Clock, Engine, Key, Record, Settings},
+    engine::{Clock, Engine, Key, Settings},
     store::{Entry, History, Journal, Recovered},
 };
 
@@ -101,16 +101,16 @@ impl Leader {
             }
             if self.engine.has_large_change() {
                 // Its caller need not wait until the engine has looked at all that it made stale.
-                let records = self.engine.take_records();
-                self.commit(records, &mut journal, lease).await?;
+                self.engine.save(&mut self.entry);
+                self.commit(&mut journal, lease).await?;
                 tokio::task::yield_now().await;
             }
             self.subscribers.follow_moves(&mut self.engine);
-            let effects = self.engine.decide();
+            let effects = self.engine.decide(&mut self.entry);
 
             // Commit.
             self.outbox.add(&self.engine, &effects.alerts, &mut self.entry);
-            self.commit(effects.records, &mut journal, lease).await?;
+            self.commit(&mut journal, lease).await?;
 
             // Act.
             self.links
@@ -141,9 +141,8 @@ impl Leader {
         }
     }
 
-    /// Stores records, and answers the calls that brought them about.
-    async fn commit(&mut self, records: Vec<Record>, journal: &mut Journal, lease: &mut Lease) -> anyhow::Result<()> {
-        records.into_iter().for_each(|record| self.entry.record(&record));
+    /// Stores the entry, and answers the calls that brought it about.
+    async fn commit(&mut self, journal: &mut Journal, lease: &mut Lease) -> anyhow::Result<()> {
         let commit = async {
             let (began, is_empty) = (Instant::now(), self.entry.is_empty());
             journal.commit(mem::take(&mut self.entry)).await?;

@@ -7,7 +7,7 @@ use super::{Store, numbered, rows::RowKey, table::Table};
 
 /// On SQLite a commit waits for the statement in progress, so these are short.
 const SQLITE_ROWS: usize = 500;
-const POSTGRES_ROWS: usize = 5_000;
+pub const POSTGRES_ROWS: usize = 5_000;
 
 type Row = (i64, i64, i64, i64, Vec<u8>);
 
@@ -16,6 +16,25 @@ pub fn keyed((a, b, c, d, value): Row) -> (RowKey, Vec<u8>) {
 }
 
 impl Store {
+    /// Selects `columns` of the rows of `table`, called `t`, whose keys start with one in `batch`. Each is looked up
+    /// in the index: left to itself, Postgres may read millions of rows to find a thousand.
+    pub(super) fn look_up(&self, columns: &str, table: Table, like: Table) -> String {
+        let matches: String = like.key().iter().map(|column| format!(" AND t.{column} = batch.{column}")).collect();
+        let rows = format!("{table} t WHERE t.namespace = {{namespace}}{matches}");
+        match self.db {
+            Db::Postgres(_) => format!("SELECT own.* FROM batch, LATERAL (SELECT {columns} FROM {rows} OFFSET 0) own"),
+            Db::Sqlite(_) => format!("SELECT {columns} FROM batch CROSS JOIN {rows}"),
+        }
+    }
+
+    /// A condition that holds for the rows of `table` whose keys are in `batch`.
+    pub(super) fn in_batch(&self, table: Table) -> String {
+        let key = table.key().join(", ");
+        match self.db {
+            Db::Postgres(_) => format!("ctid = ANY (ARRAY ({}))", self.look_up("t.ctid", table, table)),
+            Db::Sqlite(_) => format!("(namespace, {key}) IN (SELECT {{namespace}}, {key} FROM batch)"),
+        }
+    }
     /// Runs `statement` on `rows`, a part at a time. It sees them as the table `batch`, with the columns of `like`.
     pub(super) async fn for_batch(
         &self,

@@ -2,28 +2,26 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use bytes::Bytes;
+
 use watchpot_chassis::with_pool;
 
 use super::{
     History, batch,
-    rows::{self, Decoder},
+    rows::{self, Decoder, RowKey},
     table::Table,
 };
 use crate::engine::{Attempt, AttemptId, Key, Record, Version};
 
 /// Attempts in one step of retention.
 const PAGE: i64 = 250;
-const OF_INSTANCE: &str = "FROM batch b CROSS JOIN attempts a
-    WHERE a.namespace = {namespace} AND a.task = b.task AND a.scenario = b.scenario AND a.start = b.start";
 
 impl History {
     /// The past attempts of these instances, oldest first.
     pub async fn attempts(&self, instances: &[Key]) -> anyhow::Result<BTreeMap<Key, Vec<Attempt>>> {
-        let select = format!("SELECT a.task, a.scenario, a.start, a.number, a.value {OF_INSTANCE} ORDER BY a.number");
+        let keys = instances.iter().map(|&key| rows::instance_key(key));
         let mut attempts: BTreeMap<Key, Vec<Attempt>> = BTreeMap::new();
-        for (key, value) in
-            self.find(Table::Instances, instances.iter().map(|&key| rows::instance_key(key)), &select).await?
-        {
+        for (key, value) in self.find(Table::Attempts, Table::Instances, keys).await? {
             attempts.entry(rows::instance(key)).or_default().push(rows::decode(&value)?);
         }
         Ok(attempts)
@@ -39,13 +37,12 @@ impl History {
 
     /// Those of `attempts` that are in the store.
     pub async fn stored(&self, attempts: &[AttemptId]) -> anyhow::Result<BTreeSet<AttemptId>> {
-        let select =
-            format!("SELECT a.task, a.scenario, a.start, a.number, b.value {OF_INSTANCE} AND a.number = b.number");
-        let found = self.find(Table::Attempts, attempts.iter().map(|&id| rows::attempt_key(id)), &select).await?;
-        Ok(found.into_iter().map(|(key, _)| AttemptId { key: rows::instance(key), number: key[3] as u32 }).collect())
+        let keys = attempts.iter().map(|&id| rows::attempt_key(id));
+        let found = self.find(Table::Attempts, Table::Attempts, keys).await?;
+        Ok(found.into_keys().map(|key| AttemptId { key: rows::instance(key), number: key[3] as u32 }).collect())
     }
 
-    /// The next few attempts in order of their ids. It misses those of the last second.
+    /// The next few attempts in order of their ids. It misses those that have yet to be folded.
     pub async fn attempts_after(&self, after: AttemptId) -> anyhow::Result<Vec<(Key, Attempt)>> {
         let select = "SELECT task, scenario, start, number, value FROM attempts
             WHERE namespace = $1 AND (task, scenario, start, number) > ($2, $3, $4, $5)
@@ -61,28 +58,34 @@ impl History {
     }
 
     pub async fn version(&self, number: u64) -> anyhow::Result<Option<Version>> {
-        let select = format!(
-            "SELECT {}, value FROM versions WHERE namespace = {{namespace}} AND version IN (SELECT version FROM batch)",
-            Table::Versions.padded_key()
-        );
-        let Some((key, value)) = self.find(Table::Versions, [[number as i64, 0, 0, 0]], &select).await?.pop() else {
-            return Ok(None);
-        };
+        let mut found = self.find(Table::Versions, Table::Versions, [[number as i64, 0, 0, 0]]).await?;
+        let Some((key, value)) = found.pop_first() else { return Ok(None) };
         let record =
             tokio::task::spawn_blocking(move || Decoder::default().record(Table::Versions, key, &value)).await??;
         Ok(if let Record::Version(version) = record { Some(version) } else { None })
     }
 
+    /// The rows of `table` whose keys start with one of `keys`, which have the columns of `like`.
     async fn find(
         &self,
+        table: Table,
         like: Table,
-        keys: impl IntoIterator<Item = rows::RowKey>,
-        select: &str,
-    ) -> anyhow::Result<Vec<(rows::RowKey, Vec<u8>)>> {
+        keys: impl IntoIterator<Item = RowKey>,
+    ) -> anyhow::Result<BTreeMap<RowKey, Bytes>> {
         let keys: Vec<_> = BTreeSet::from_iter(keys).into_iter().map(|key| (key, &[][..])).collect();
-        if !keys.is_empty() {
-            self.catch_up().await?;
+        // The backlog comes first: a row that leaves it meanwhile is in the table by then.
+        let mut unfolded = Vec::new();
+        for &(first, _) in &keys {
+            let mut last = first;
+            last[like.key().len()..].fill(i64::MAX);
+            unfolded.extend(self.backlog.lock().unwrap().rows(table, first..=last));
         }
-        Ok(self.store.for_batch(like, &keys, select).await?)
+        let select = self.store.look_up(&format!("{}, t.value", table.padded_key("t")), table, like);
+        let stored = self.store.for_batch(like, &keys, &select).await?;
+        let mut found: BTreeMap<RowKey, Bytes> = stored.into_iter().map(|(key, value)| (key, value.into())).collect();
+        for (key, value) in unfolded {
+            _ = if let Some(value) = value { found.insert(key, value) } else { found.remove(&key) };
+        }
+        Ok(found)
     }
 }

@@ -1,6 +1,9 @@
 //! The leader's way to the store: commits, with the fold running behind them.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use anyhow::anyhow;
 use sqlx::{AssertSqlSafe, SqlSafeStr, SqlStr};
@@ -8,23 +11,21 @@ use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 use watchpot_chassis::{lease, with_pool};
 
-use super::{Entry, Store, numbered};
+use super::{Entry, Store, backlog::Backlog, numbered};
 
-/// How long the fold lets entries gather. Most instances are made due, start and finish within one fold.
-const GATHERING: Duration = Duration::from_secs(1);
-/// Commits wait while the fold is this far behind. It bounds the fold's memory, and the time to recover.
-const BACKLOG_BYTES: usize = 128 << 20;
-
-/// How much of the journal has been committed, or folded.
-#[derive(Clone, Copy, Default)]
-struct Mark {
-    sequence: i64,
-    bytes: usize,
-}
+/// The fold lets entries gather for this long, or until they are this large. What is made due, starts and finishes
+/// meanwhile is written once.
+const GATHERING: Duration = Duration::from_secs(3);
+const GATHERED_BYTES: usize = 32 << 20;
+/// Commits wait while the fold is this far behind. It bounds the memory, and the time to recover.
+const BACKLOG_BYTES: usize = 96 << 20;
 
 pub struct Journal {
     insert: SqlStr,
-    committed: watch::Sender<Mark>,
+    /// Both in bytes, unpacked.
+    committed: usize,
+    folded: watch::Receiver<usize>,
+    hurry: Arc<Notify>,
     history: History,
     folding: AbortOnDropHandle<anyhow::Error>,
 }
@@ -33,9 +34,7 @@ pub struct Journal {
 #[derive(Clone)]
 pub struct History {
     pub(super) store: Store,
-    committed: watch::Receiver<Mark>,
-    folded: watch::Receiver<Mark>,
-    hurry: Arc<Notify>,
+    pub(super) backlog: Arc<Mutex<Backlog>>,
 }
 
 impl Journal {
@@ -43,16 +42,11 @@ impl Journal {
     pub fn open(store: Store) -> Journal {
         let insert =
             format!("INSERT INTO journal (sequence, entry, namespace) SELECT $1, $2, $3 WHERE {}", store.fence());
-        let (committed, folded) = (watch::Sender::default(), watch::Sender::default());
-        let history =
-            History { store, committed: committed.subscribe(), folded: folded.subscribe(), hurry: Arc::default() };
-        let folding = AbortOnDropHandle::new(tokio::spawn(history.clone().keep_folding(folded)));
-        Journal {
-            insert: AssertSqlSafe(Arc::<str>::from(numbered(&insert, 2))).into_sql_str(),
-            committed,
-            history,
-            folding,
-        }
+        let (history, hurry) = (History { store, backlog: Arc::default() }, Arc::<Notify>::default());
+        let (progress, folded) = watch::channel(0);
+        let folding = AbortOnDropHandle::new(tokio::spawn(keep_folding(history.clone(), hurry.clone(), progress)));
+        let insert = AssertSqlSafe(Arc::<str>::from(numbered(&insert, 2))).into_sql_str();
+        Journal { insert, committed: 0, folded, hurry, history, folding }
     }
 
     pub fn history(&self) -> History {
@@ -61,17 +55,23 @@ impl Journal {
 
     /// Makes an entry durable. After an error it may or may not be: the leader must step down and reload.
     pub async fn commit(&mut self, entry: Entry) -> anyhow::Result<()> {
-        let Some(entry) = entry.into_bytes() else { return Ok(()) };
-        let Mark { sequence, bytes } = *self.committed.borrow();
-        if bytes - self.history.folded.borrow().bytes > BACKLOG_BYTES {
-            self.history.catch_up().await?;
+        if entry.is_empty() {
+            return Ok(());
         }
-        let Store { db, namespace, epoch } = &self.history.store;
+        let entry = entry.seal();
+        self.await_fold(BACKLOG_BYTES).await?;
+        let History { store: Store { db, namespace, epoch }, backlog } = &self.history;
+        let sequence = backlog.lock().unwrap().sequence + 1;
         lease::Error::unless_matched(with_pool!(db, pool => {
-            let query = sqlx::query(self.insert.clone()).bind(sequence + 1).bind(&entry);
+            let query = sqlx::query(self.insert.clone()).bind(sequence).bind(rmp_serde::to_vec(&entry.blocks)?);
             query.bind(namespace).bind(epoch).execute(pool).await?.rows_affected()
         }))?;
-        self.committed.send_replace(Mark { sequence: sequence + 1, bytes: bytes + entry.len() });
+        self.committed += entry.blocks.iter().map(|block| block.bytes).sum::<usize>();
+        let mut backlog = backlog.lock().unwrap();
+        backlog.add(entry);
+        if backlog.gathered_bytes > GATHERED_BYTES {
+            self.hurry.notify_one();
+        }
         Ok(())
     }
 
@@ -79,29 +79,27 @@ impl Journal {
     pub async fn broken(&mut self) -> anyhow::Error {
         (&mut self.folding).await.unwrap_or_else(Into::into)
     }
+
+    /// Returns when the fold is no more than `bytes` behind.
+    pub(super) async fn await_fold(&mut self, bytes: usize) -> anyhow::Result<()> {
+        while self.committed - *self.folded.borrow_and_update() > bytes {
+            self.hurry.notify_one();
+            self.folded.changed().await.map_err(|_| anyhow!("the fold has stopped"))?;
+        }
+        Ok(())
+    }
 }
 
-impl History {
-    pub(super) async fn catch_up(&self) -> anyhow::Result<()> {
-        let wanted = self.committed.borrow().sequence;
-        if self.folded.borrow().sequence < wanted {
-            self.hurry.notify_one();
+async fn keep_folding(history: History, hurry: Arc<Notify>, progress: watch::Sender<usize>) -> anyhow::Error {
+    let (History { store, backlog }, mut after) = (history, 0);
+    loop {
+        _ = tokio::time::timeout(GATHERING, hurry.notified()).await;
+        let (blocks, bytes, through) = backlog.lock().unwrap().take();
+        if let Err(error) = store.fold(after, through, blocks).await {
+            return error;
         }
-        let caught_up = self.folded.clone().wait_for(|folded| folded.sequence >= wanted).await.map(drop);
-        caught_up.map_err(|_| anyhow!("the fold has stopped"))
-    }
-
-    async fn keep_folding(mut self, folded: watch::Sender<Mark>) -> anyhow::Error {
-        loop {
-            if let Err(closed) = self.committed.changed().await {
-                return closed.into();
-            }
-            _ = tokio::time::timeout(GATHERING, self.hurry.notified()).await;
-            let (from, to) = (*folded.borrow(), *self.committed.borrow_and_update());
-            if let Err(error) = self.store.fold(from.sequence, to.sequence).await {
-                return error;
-            }
-            folded.send_replace(to);
-        }
+        backlog.lock().unwrap().forget(through);
+        progress.send_modify(|folded| *folded += bytes);
+        after = through;
     }
 }

@@ -3,8 +3,10 @@
 //! A commit appends one row to the journal. The fold moves those into tables in the background, in bulk, and so
 //! writes an instance once however often it changed meanwhile. Every write is fenced by the lease.
 
+mod backlog;
 mod batch;
 mod candidates;
+mod entry;
 mod fold;
 mod history;
 mod journal;
@@ -22,10 +24,11 @@ use std::collections::BTreeMap;
 
 use anyhow::Context;
 pub use candidates::Candidates;
+pub use entry::Entry;
 use futures::TryStreamExt;
 pub use journal::{History, Journal};
 pub use namespaces::{Namespace, Namespaces};
-pub use rows::{Answer, Entry};
+pub use rows::Answer;
 use serde::de::DeserializeOwned;
 use sqlx::{AssertSqlSafe, Row, migrate};
 use watchpot_chassis::{Db, db::Schema, lease::Lease, with_pool};
@@ -60,14 +63,8 @@ impl Store {
         Store { db, namespace: lease.name().to_owned(), epoch: lease.epoch() }
     }
 
-    /// Folds what former leaders left in the journal.
-    pub async fn settle(&self) -> anyhow::Result<()> {
-        self.fold(0, i64::MAX).await
-    }
-
-    /// Settles, and then loads the tables.
+    /// Loads the tables. Call [`Store::settle`] first.
     pub async fn recover(&self) -> anyhow::Result<Recovered> {
-        self.settle().await?;
         let (mut decoder, mut records) = (Decoder::default(), Vec::new());
         for table in Table::loaded() {
             self.load(table, |key, value| decoder.record(table, key, value).map(|record| records.push(record))).await?;

@@ -8,6 +8,7 @@ use watchpot_chassis::{Database, Db, with_pool};
 
 use super::{
     Entry, Journal, SCHEMA, Store,
+    entry::{Block, Row},
     rows::{self, RowKey},
     table::Table,
 };
@@ -24,7 +25,7 @@ pub struct Contents(BTreeMap<(Table, RowKey), Vec<u8>>);
 pub struct Fold {
     after: i64,
     pub through: i64,
-    entries: Vec<Vec<u8>>,
+    blocks: Vec<Block>,
 }
 
 /// No machine loses power in the simulation, so this never syncs.
@@ -72,11 +73,11 @@ impl Store {
     }
 
     pub async fn begin_fold(&self, after: i64, through: i64) -> Fold {
-        Fold { after, through, entries: self.entries(after, through).await.unwrap() }
+        Fold { after, through, blocks: self.blocks(after, through).await.unwrap() }
     }
 
-    pub async fn finish_fold(&self, Fold { after, through, entries }: Fold) -> anyhow::Result<()> {
-        self.absorb(after, through, entries).await
+    pub async fn finish_fold(&self, Fold { after, through, blocks }: Fold) -> anyhow::Result<()> {
+        self.fold(after, through, blocks).await
     }
 }
 
@@ -84,7 +85,8 @@ impl Contents {
     /// The tables, with the journal laid over them. It changes nothing, and shares no SQL with recovery.
     pub async fn read(db: &Db) -> Contents {
         static SELECT: LazyLock<String> = LazyLock::new(|| {
-            let select = |table: Table| format!("SELECT {}, {}, value FROM {table}", table as u8, table.padded_key());
+            let select =
+                |table: Table| format!("SELECT {}, {}, value FROM {table} t", table as u8, table.padded_key("t"));
             let tables = Vec::from_iter(Table::all().map(select)).join(" UNION ALL ");
             format!("{tables} UNION ALL SELECT 255, sequence, 0, 0, 0, entry FROM journal")
         });
@@ -95,14 +97,14 @@ impl Contents {
         for (table, a, b, c, d, value) in found {
             match Table::numbered(table as u8) {
                 Some(table) => _ = contents.0.insert((table, [a, b, c, d]), value),
-                None => contents.overlay(&value),
+                None => contents.overlay(rows::decode(&value).unwrap()),
             }
         }
         contents
     }
 
     pub fn add(&mut self, entry: Entry) {
-        entry.into_bytes().iter().for_each(|entry| self.overlay(entry));
+        self.overlay(entry.seal().blocks);
     }
 
     /// The first row in which the two differ.
@@ -110,12 +112,11 @@ impl Contents {
         self.0.keys().chain(other.0.keys()).copied().find(|row| self.0.get(row) != other.0.get(row))
     }
 
-    fn overlay(&mut self, entry: &[u8]) {
-        for (table, key, value) in rows::read_entry(entry).unwrap().map(Result::unwrap) {
-            match value {
-                Some(value) => self.0.insert((table, key), value.to_vec()),
-                None => self.0.remove(&(table, key)),
-            };
-        }
+    fn overlay(&mut self, blocks: Vec<Block>) {
+        let mut put = |(table, key, value): Row<&[u8]>| match value {
+            Some(value) => _ = self.0.insert((table, key), value.to_vec()),
+            None => _ = self.0.remove(&(table, key)),
+        };
+        blocks.iter().for_each(|block| block.read(&mut put).unwrap());
     }
 }

@@ -1,4 +1,4 @@
-//! The stored format. A row is a key of integers and a MessagePack value; a journal entry is rows, then their count.
+//! The stored format. A row is a key of integers and a MessagePack value.
 
 use std::{collections::hash_map, sync::Arc};
 
@@ -6,17 +6,16 @@ use anyhow::{Context, anyhow, bail};
 use foldhash::HashMap;
 use prost::Message;
 use serde::{Deserialize, Serialize};
-use serde_bytes::Bytes;
+
 use watchpot_model::{Calendar, Graph, Rounding, Schedule, Time};
 use watchpot_proto::v1;
 
-use super::table::Table;
+use super::{Entry, table::Table};
 use crate::alerts::Letter;
 use crate::engine::{AttemptId, IncidentId, Key, Record, RepairId, ScenarioId, TaskId, Timeline, TrackId, Version};
 
 /// The values of a table's key columns, padded with zeros.
 pub type RowKey = [i64; 4];
-pub type Row<'a> = (Table, RowKey, Option<&'a [u8]>);
 
 /// The answer to a request that had an id.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,15 +65,6 @@ pub fn decode<'a, T: Deserialize<'a>>(value: &'a [u8]) -> anyhow::Result<T> {
     Ok(rmp_serde::from_slice(value)?)
 }
 
-/// What one turn changed.
-#[derive(Clone, Default)]
-pub struct Entry {
-    bytes: Vec<u8>,
-    rows: u32,
-    /// Reused for each value.
-    value: Vec<u8>,
-}
-
 impl Entry {
     pub fn record(&mut self, record: &Record) {
         match record {
@@ -122,38 +112,12 @@ impl Entry {
     pub fn letter(&mut self, sequence: i64, letter: Option<&Letter>) {
         self.put(Table::Letters, [sequence, 0, 0, 0], letter);
     }
-
-    pub fn is_empty(&self) -> bool {
-        self.rows == 0
-    }
-
-    /// `None` if nothing changed.
-    pub fn into_bytes(mut self) -> Option<Vec<u8>> {
-        (!self.is_empty()).then(|| {
-            self.bytes.extend(self.rows.to_be_bytes());
-            self.bytes
-        })
-    }
-
-    fn put(&mut self, table: Table, key: RowKey, value: Option<impl Serialize>) {
-        self.rows += 1;
-        self.value.clear();
-        let value = value.map(|value| {
-            rmp_serde::encode::write(&mut self.value, &value).expect("a vector takes any value");
-            Bytes::new(&self.value)
-        });
-        rmp_serde::encode::write(&mut self.bytes, &(table as u8, key, value)).expect("a vector takes any value");
-    }
 }
 
-/// The rows of an entry. One without a value was deleted.
-pub fn read_entry(entry: &[u8]) -> anyhow::Result<impl Iterator<Item = anyhow::Result<Row<'_>>>> {
-    let (rows, count) = entry.split_last_chunk().context("the entry is cut short")?;
-    let mut reader = rmp_serde::Deserializer::from_read_ref(rows);
-    Ok((0..u32::from_be_bytes(*count)).map(move |_| {
-        let (table, key, value) = <(u8, RowKey, Option<&Bytes>)>::deserialize(&mut reader)?;
-        Ok((Table::numbered(table).context("unknown table")?, key, value.map(AsRef::as_ref)))
-    }))
+impl Extend<Record> for Entry {
+    fn extend<T: IntoIterator<Item = Record>>(&mut self, records: T) {
+        records.into_iter().for_each(|record| self.record(&record));
+    }
 }
 
 /// Encoded messages concatenate, so the tasks are copied a thousand at a time and never all at once.

@@ -58,6 +58,11 @@ impl Table {
         Table::all().filter(|&table| table < Table::Attempts)
     }
 
+    /// Whether it is read while the leader leads.
+    pub fn is_history(self) -> bool {
+        matches!(self, Table::Versions | Table::Attempts)
+    }
+
     pub fn numbered(number: u8) -> Option<Table> {
         Table::all().find(|&table| table as u8 == number)
     }
@@ -66,9 +71,10 @@ impl Table {
         KEYS.iter().find(|&&(table, _)| table == self).expect("every table has a key").1
     }
 
-    /// Selects a [`RowKey`].
-    pub fn padded_key(self) -> String {
-        let columns = self.key().iter().copied().chain(std::iter::repeat("CAST(0 AS bigint)"));
+    /// Selects a [`RowKey`] from this table, under the name `alias`.
+    pub fn padded_key(self, alias: &str) -> String {
+        let own = self.key().iter().map(|column| format!("{alias}.{column}"));
+        let columns = own.chain(std::iter::repeat("CAST(0 AS bigint)".to_owned()));
         columns.take(RowKey::default().len()).collect::<Vec<_>>().join(", ")
     }
 }

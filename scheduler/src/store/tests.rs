@@ -7,7 +7,9 @@ use watchpot_chassis::{Database, lease::Holder};
 use watchpot_model::{Action, Definitions, Graph, Task, Time};
 
 use super::*;
-use crate::engine::{Clock, Engine, Identity, Key, Offer, Order, Outcome, Registration, Settings, State};
+use crate::engine::{
+    Attempt, AttemptId, Clock, Engine, Identity, Key, Offer, Order, Outcome, Registration, Settings, State,
+};
 
 pub const SETTINGS: Settings = Settings { runner_lease: Duration::from_secs(60), once: false };
 pub const CLOCK: Clock = Clock { now: Time(1_772_366_400_000), uptime: Duration::ZERO };
@@ -26,6 +28,7 @@ async fn acquire(db: &Db, holder: &str) -> Option<Lease> {
 
 pub async fn take_over(db: &Db) -> (Store, Recovered) {
     let store = Store::new(db.clone(), &acquire(db, "same").await.unwrap());
+    store.settle().await.unwrap();
     let recovered = store.recover().await.unwrap();
     (store, recovered)
 }
@@ -81,9 +84,50 @@ async fn recovery_gives_the_last_value_of_each_row_whether_or_not_it_was_folded(
                 }
                 journal.commit(entry(changes)).await.unwrap();
                 if commit == 1 {
-                    journal.history().attempts(&[Key::FIRST]).await.unwrap();
+                    journal.await_fold(0).await.unwrap();
                 }
             }
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_entry_larger_than_the_fold_takes_at_once_keeps_its_order() {
+    let (databases, _folder) = databases().await;
+    for db in databases {
+        let large = |round: i64| Answer { response: vec![round as u8; 1 << 20], ..answer("large") };
+        let changes = (0..100).map(|round| (round % 3, (round != 97).then(|| large(round))));
+        Journal::open(take_over(&db).await.0).commit(entry(changes)).await.unwrap();
+        assert!(take_over(&db).await.1.answers == [(0, large(99)), (2, large(98))].into());
+    }
+}
+
+#[tokio::test]
+async fn history_has_every_commit_however_far_the_fold_has_got() {
+    let (databases, _folder) = databases().await;
+    for db in databases {
+        let (mut random, mut expected) = (fastrand::Rng::with_seed(2), BTreeMap::new());
+        let mut journal = Journal::open(take_over(&db).await.0);
+        let keys = Vec::from_iter((0..4).map(|start| Key { start: Time(start), ..Key::FIRST }));
+        let ids = Vec::from_iter(keys.iter().flat_map(|&key| (1..4).map(move |number| AttemptId { key, number })));
+        for version in 0..100 {
+            let (id, mut entry) = (ids[random.usize(..ids.len())], Entry::default());
+            if random.u8(..3) == 0 {
+                expected.remove(&id);
+                entry.record(&Record::Expiry(id));
+            } else {
+                let mut attempt = Attempt::stand_in();
+                (attempt.number, attempt.version) = (id.number, version);
+                expected.insert(id, attempt.clone());
+                entry.record(&Record::Attempt(id.key, Box::new(attempt)));
+            }
+            journal.commit(entry).await.unwrap();
+            if random.u8(..5) == 0 {
+                journal.await_fold(0).await.unwrap();
+            }
+            let attempts = journal.history().attempts(&keys).await.unwrap();
+            assert!(attempts.values().flatten().eq(expected.values()), "after {version}");
+            assert!(journal.history().stored(&ids).await.unwrap().iter().eq(expected.keys()), "after {version}");
         }
     }
 }
@@ -109,7 +153,7 @@ async fn a_deposed_leader_can_neither_commit_nor_fold() {
         let mut unfolded = Journal::open(new);
         unfolded.commit(entry([(1, None), (3, Some(answer("new")))])).await.unwrap();
         drop(unfolded);
-        assert!(old.fold(0, 1).await.is_err());
+        assert!(old.settle().await.is_err());
         assert_eq!(Vec::from_iter(old.sequence::<Answer>(Table::Requests).await.unwrap().into_keys()), [1]);
         assert_eq!(take_over(&db).await.1.answers, [(3, answer("new"))].into());
     }
@@ -129,6 +173,14 @@ async fn on_postgres_a_takeover_waits_for_a_write_in_progress_and_a_renewal_does
         |change: &str| sqlx::raw_sql(AssertSqlSafe(format!("SET LOCAL lock_timeout = 1; UPDATE leases SET {change}")));
     impatiently("expires = expires + 1").execute(pool).await.unwrap();
     assert!(impatiently("epoch = epoch + 1").execute(pool).await.unwrap_err().to_string().contains("lock timeout"));
+}
+
+#[tokio::test]
+async fn on_postgres_a_connection_that_takes_no_writes_is_given_up() {
+    let ([_, Db::Postgres(pool)], _folder) = databases().await else { unreachable!() };
+    sqlx::raw_sql("SET default_transaction_read_only = on").execute(&pool).await.unwrap();
+    assert_eq!(pool.check().await.unwrap_err().to_string(), "it is read-only");
+    pool.check().await.unwrap();
 }
 
 #[tokio::test]
@@ -163,8 +215,8 @@ async fn an_engine_comes_back_with_its_definitions_ranges_and_running_attempts()
         let february = engine.target(engine.id(0).base(), "2026-02".parse().ok(), CLOCK.now);
         engine.need(&[february]).unwrap();
         for day in 0..3 {
-            let (effects, mut entry) = (engine.decide(), Entry::default());
-            effects.records.iter().for_each(|record| entry.record(record));
+            let mut entry = Entry::default();
+            let effects = engine.decide(&mut entry);
             journal.commit(entry).await.unwrap();
             let Some(&(_, Order::Start(attempt))) = effects.orders.last() else { panic!("nothing started") };
             engine.report(
@@ -179,7 +231,7 @@ async fn an_engine_comes_back_with_its_definitions_ranges_and_running_attempts()
 
         let (store, recovered) = take_over(&db).await;
         let mut restored = Engine::recover(SETTINGS, CLOCK, recovered.records);
-        restored.decide();
+        restored.decide(&mut Vec::new());
         let keys: Vec<Key> = restored.instances(february).collect();
         assert_eq!((restored.version(), restored.graph().definitions()), (2, engine.graph().definitions()));
         assert_eq!(keys, engine.instances(february).collect::<Vec<_>>());

@@ -58,9 +58,7 @@ async fn size_after(days: u32, db: Db) -> (i64, i64) {
         engine.advance(clock);
         let (mut entry, mut is_busy) = (Entry::default(), true);
         while std::mem::take(&mut is_busy) {
-            let effects = engine.decide();
-            effects.records.iter().for_each(|record| entry.record(record));
-            for (_, order) in effects.orders {
+            for (_, order) in engine.decide(&mut entry).orders {
                 let Order::Start(attempt) = order else { continue };
                 let outcome = if *engine.task(attempt.key.track).name == *"broken" {
                     Outcome::Failed
@@ -86,9 +84,9 @@ async fn size_after(days: u32, db: Db) -> (i64, i64) {
 async fn tidy(engine: &mut Engine, journal: &mut Journal) {
     let mut commit = async |engine: &mut Engine| {
         let mut entry = Entry::default();
-        engine.take_records().iter().for_each(|record| entry.record(record));
+        engine.save(&mut entry);
         journal.commit(entry).await.unwrap();
-        journal.history().catch_up().await.unwrap();
+        journal.await_fold(0).await.unwrap();
         journal.history()
     };
     assert_eq!(engine.expire_failures(Key::FIRST), None);

@@ -182,3 +182,12 @@ tasks: {feed: {source: true}, eat: {after: feed, handler: noop, params: {p: usua
     submit("unset", &format!("task=eat&key=p&scenario=other&from={from}&to={to}"));
     assert_contains(&page("/scenarios/other"), &["0 tasks overridden"]);
 }
+
+#[test]
+fn a_task_whose_parents_fill_more_than_a_usual_message_has_a_page() {
+    let names = Vec::from_iter((0..17_000).map(|index| format!("t{index:0>250}")));
+    let parents: String = names.iter().map(|name| format!("  {name}:\n")).collect();
+    let sandbox = Sandbox::new(&format!("defaults: {{handler: noop}}\ntasks:\n{parents}  end: {{after: {names:?}}}"));
+    let _up = sandbox.up(".");
+    assert_eq!(fetch(&sandbox, &sandbox.token(), "/tasks/end", &[]).0, 200);
+}

@@ -311,7 +311,9 @@ fn a_change_past_a_limit_changes_nothing() {
     let mut sim = settled(4, chain());
     let huge = "x".repeat(watchpot_model::limits::TASK_TEXT + 1);
     let edits = [sim.edit("rates", crate::engine::TOUCH, Some("")), sim.edit("a", "p", Some(&huge))];
-    assert!(sim.engine.change(&edits).is_err() && sim.engine.decide().records.is_empty());
+    let (refused, mut records) = (sim.engine.change(&edits), Vec::new());
+    sim.engine.decide(&mut records);
+    assert!(refused.is_err() && records.is_empty());
 }
 
 #[test]

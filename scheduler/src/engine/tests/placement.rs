@@ -35,6 +35,16 @@ fn work_waits_for_a_runner_with_its_labels_and_handler() {
 }
 
 #[test]
+fn runners_are_told_apart_by_a_label_once_an_apply_asks_for_it() {
+    let on = |host: &str| Labels::from([("host".to_owned(), host.to_owned())]);
+    let mut sim = Simulation::new(NOW, 4, []);
+    ["a", "b", "c"].into_iter().for_each(|host| sim.add_runner(1, on(host)));
+    sim.apply(["b", "c"].map(|host| Task { runner: on(host), ..task(host, &[]) }));
+    sim.run("*");
+    assert_eq!(sim.running(), ["b", "c"]);
+}
+
+#[test]
 fn a_freed_slot_goes_to_the_highest_priority_then_the_longest_ready() {
     let urgent = Task { priority: 1, ..task("urgent", &["parent"]) };
     let mut sim = Simulation::new(NOW, 1, [task("parent", &[]), task("late", &["parent"]), task("early", &[]), urgent]);

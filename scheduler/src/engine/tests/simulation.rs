@@ -297,7 +297,8 @@ impl Simulation {
     }
 
     pub fn turn(&mut self) {
-        let Effects { records, orders, recalls, noticed, alerts, .. } = self.engine.decide();
+        let mut records = Vec::new();
+        let Effects { orders, recalls, noticed, alerts, .. } = self.engine.decide(&mut records);
         self.noticed.extend(noticed);
         self.alerts.extend(
             alerts.iter().flat_map(|alert| crate::alerts::letters(&self.engine, "default", "http://watchpot", alert)),
