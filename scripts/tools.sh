@@ -7,14 +7,16 @@ have() {
   case $1 in
     # Debian's python3 can't make a virtualenv until python3-venv is installed.
     python3) python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ;;
+    node) node -e 'process.exit(+(parseInt(process.versions.node) < 22))' 2>/dev/null ;;
     *) command -v "$1" >/dev/null ;;
   esac
 }
 
 find_tools() {
   local folder
-  # This one goes first, as it may stand in for a python3 that is there but won't do.
+  # These go first, as they may stand in for a program that is there but won't do.
   if [ -d "$tools/python/bin" ] && ! have python3; then PATH=$tools/python/bin:$PATH; fi
+  if [ -d "$tools/nodejs/bin" ] && ! have node; then PATH=$tools/nodejs/bin:$PATH; fi
   # Debian keeps Postgres's server programs off the PATH.
   for folder in "$tools"/*/bin /usr/lib/postgresql/*/bin; do
     if [ -d "$folder" ] && [[ :$PATH: != *:$folder:* ]]; then PATH=$PATH:$folder; fi
@@ -74,6 +76,9 @@ need() {
       pgbouncer) install_tool pgbouncer - pgbouncer pgbouncer - ;;
       chromedriver) install_tool chromedriver - - chromium-driver - ;;
       npm) install_tool npm nodejs node npm - ;;
+      node) install_tool node nodejs node - - ;;
+      make) install_tool make make make make - ;;
+      ip) install_tool ip - - iproute2 - ;;
       etcd) install_tool etcd etcd etcd etcd-server - ;;
       kube-apiserver) install_tool kube-apiserver kubernetes-server - - - ;;
       helm) install_tool helm kubernetes-helm helm - - ;;

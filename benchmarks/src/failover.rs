@@ -38,7 +38,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
             let standby = sandbox.serve(&cluster.database, "scheduler");
             sandbox.run(if round == 0 { "run child" } else { "rerun parent --yes" }).success();
             sandbox.await_lines("began", round + 1);
-            await_fold(&cluster).await;
+            await_fold(&cluster.database).await;
             // A lease that has just been renewed is no more likely than one that is about to be.
             tokio::time::sleep(Duration::from_millis(fastrand::u64(..1000))).await;
 

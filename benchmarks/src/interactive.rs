@@ -10,14 +10,13 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use watchpot_chassis::Peer;
 use watchpot_integration_tests::{Cluster, Sandbox, empty_redis};
 use watchpot_proto::v1::{
-    self, change_service_client::ChangeServiceClient, definition_service_client::DefinitionServiceClient, edit::Kind,
-    priority_service_client::PriorityServiceClient, scenario_service_client::ScenarioServiceClient,
-    subscription_service_client::SubscriptionServiceClient,
+    self, change_service_client::ChangeServiceClient, edit::Kind, priority_service_client::PriorityServiceClient,
+    scenario_service_client::ScenarioServiceClient, subscription_service_client::SubscriptionServiceClient,
 };
 
 use crate::{
     name,
-    shape::{HANDLER, SOURCE, Shape, await_fold, quantile, select, task_name},
+    shape::{HANDLER, SOURCE, Shape, apply, await_fold, milliseconds, quantile, select, task_name},
     worker::Worker,
 };
 
@@ -61,8 +60,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
             let [median, slow] = bench.time_subscriptions().await?;
             let [waits, interest] = [bench.flood(true).await?, bench.flood(false).await?];
             let scenario = bench.time_scenarios().await?;
-            let [touch, median, slow, scenario] =
-                [touch, median, slow, scenario].map(|time| time.as_secs_f64() * 1000.0);
+            let [touch, median, slow, scenario] = [touch, median, slow, scenario].map(milliseconds);
             println!(
                 "| {} | {size} | {touch:.1} | {median:.2}, {slow:.2} | {waits:.0} | {interest:.0} | {scenario:.2} |",
                 name(shape)
@@ -76,10 +74,7 @@ impl Bench {
     async fn new(shape: Shape, size: usize) -> anyhow::Result<Bench> {
         let sandbox = Sandbox::new("");
         let (cluster, server) = (sandbox.cluster_with("", &format!("--redis {}", empty_redis())), sandbox.server());
-        let definitions = Some(shape.definitions(size));
-        DefinitionServiceClient::new(server.clone())
-            .apply(v1::ApplyRequest { definitions, ..Default::default() })
-            .await?;
+        apply(server.clone(), shape.tasks(size)).await?;
         let (worker, assignments) = Worker::connect("worker", sandbox.server(), HANDLER, 1).await?;
         Ok(Bench { shape, size, server, cluster, sandbox, worker, assignments })
     }
@@ -110,7 +105,7 @@ impl Bench {
             }
         }
         helper.leave(assignments).await;
-        await_fold(&self.cluster).await;
+        await_fold(&self.cluster.database).await;
         Ok(())
     }
 

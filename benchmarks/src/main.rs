@@ -1,22 +1,28 @@
 //! The benchmarks of `docs/performance.md`. Each run has a new database and new processes.
 
 mod bursts;
-mod console;
+mod capacity;
+mod chart;
 mod failover;
 mod groups;
 mod interactive;
+mod layout;
 mod operate;
 mod shape;
 mod throughput;
+mod tour;
 mod waits;
 mod worker;
+mod workload;
 
 use clap::{Parser, ValueEnum};
 
 #[derive(Parser)]
 enum Benchmark {
-    /// Times graphs from their apply until their last task is done, through the gateway
+    /// Times graphs on Watchpot and on graphile-worker, BullMQ, Dask, HyperQueue and make, and prints the ratios
     Throughput(throughput::Options),
+    /// Measures an idle server, a million waiting instances, a thousand runners, and a day's work
+    Capacity(capacity::Options),
     /// Measures how long viewers wait for dashboards while others edit, under a simulated clock
     Waits(waits::Options),
     /// Repeats one run of `waits` against real services, with time sped up
@@ -31,21 +37,22 @@ enum Benchmark {
     Groups(groups::Options),
     /// Times the pause in dispatch when the leading scheduler stops or is killed
     Failover(failover::Options),
-    /// Times the console's pages on a large graph
-    Console(console::Options),
+    /// Times every command and every page of the console, on small and large graphs
+    Tour(tour::Options),
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
     match Benchmark::parse() {
         Benchmark::Throughput(options) => throughput::run(options).await,
+        Benchmark::Capacity(options) => capacity::run(options).await,
         Benchmark::Waits(options) => waits::run(options),
         Benchmark::Confirm(options) => waits::live::run(options).await,
         Benchmark::Interactive(options) => interactive::run(options).await,
         Benchmark::Operate(options) => operate::run(options).await,
         Benchmark::Bursts(options) => bursts::run(options),
         Benchmark::Groups(options) => groups::run(options).await,
-        Benchmark::Console(options) => console::run(options).await,
+        Benchmark::Tour(options) => tour::run(options).await,
         Benchmark::Failover(options) => failover::run(options).await,
     }
 }

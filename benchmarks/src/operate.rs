@@ -7,13 +7,12 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use watchpot_integration_tests::Sandbox;
 use watchpot_proto::v1::{
-    self, definition_service_client::DefinitionServiceClient, instance_service_client::InstanceServiceClient,
-    repair_service_client::RepairServiceClient, task::Action,
+    self, instance_service_client::InstanceServiceClient, repair_service_client::RepairServiceClient, task::Action,
 };
 
 use crate::{
     name,
-    shape::{HANDLER, Shape, await_fold, quantile, select, task_name},
+    shape::{HANDLER, Shape, apply, await_fold, milliseconds, quantile, select, task_name},
     worker::Worker,
 };
 
@@ -50,11 +49,11 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 async fn time_why(shape: Shape, size: usize) -> anyhow::Result<[f64; 2]> {
     let sandbox = Sandbox::new("");
     let (cluster, mut instances) = (sandbox.cluster(""), InstanceServiceClient::new(sandbox.server()));
-    apply(&sandbox, shape.definitions(size)).await?;
+    apply(sandbox.server(), shape.tasks(size)).await?;
     let (_worker, mut assignments) = Worker::connect("worker", sandbox.server(), HANDLER, 1).await?;
     instances.run(v1::RunRequest { selection: select("*", ""), ..Default::default() }).await?;
     assignments.recv().await.context("nothing runs")?;
-    await_fold(&cluster).await;
+    await_fold(&cluster.database).await;
 
     let (mut times, mut random) = (Vec::new(), fastrand::Rng::with_seed(1));
     for _ in 0..QUESTIONS {
@@ -63,7 +62,7 @@ async fn time_why(shape: Shape, size: usize) -> anyhow::Result<[f64; 2]> {
         times.push(began.elapsed());
         ensure!(matches!(cause, v1::Cause::InLine | v1::Cause::Running), "{leaf} is held up by {cause}");
     }
-    Ok([0.5, 1.0].map(|share| quantile(&mut times, share).as_secs_f64() * 1000.0))
+    Ok([0.5, 1.0].map(|share| milliseconds(quantile(&mut times, share))))
 }
 
 async fn time_backfill(years: u32) -> anyhow::Result<()> {
@@ -77,7 +76,7 @@ async fn time_backfill(years: u32) -> anyhow::Result<()> {
         max_parallel: Some(SLOTS),
         ..Default::default()
     };
-    apply(&sandbox, v1::Definitions { tasks: vec![hourly], ..Default::default() }).await?;
+    apply(sandbox.server(), vec![hourly]).await?;
     let (worker, mut assignments) = Worker::connect("worker", sandbox.server(), HANDLER, SLOTS).await?;
 
     let (from, to) = (format!("{}-01-01", 2026 - years), "2025-12-31".to_owned());
@@ -106,9 +105,4 @@ async fn time_backfill(years: u32) -> anyhow::Result<()> {
         (first.context("nothing ran")?.as_millis(), (total - left) as f64 / began.elapsed().as_secs_f64());
     println!("| {years} | {total} | {first} | {rate:.0} | {} |", cluster.scheduler.peak_memory());
     Ok(())
-}
-
-async fn apply(sandbox: &Sandbox, definitions: v1::Definitions) -> anyhow::Result<()> {
-    let request = v1::ApplyRequest { definitions: Some(definitions), ..Default::default() };
-    Ok(DefinitionServiceClient::new(sandbox.server()).apply(request).await.map(drop)?)
 }

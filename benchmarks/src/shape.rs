@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use clap::ValueEnum;
-use watchpot_integration_tests::{Cluster, psql};
-use watchpot_proto::v1::{self, task::Action};
+use watchpot_chassis::{Peer, random_id};
+use watchpot_integration_tests::psql;
+use watchpot_proto::v1::{self, definition_service_client::DefinitionServiceClient, task::Action};
 
 pub const SOURCE: &str = "source";
 pub const HANDLER: &str = "work";
@@ -20,6 +21,8 @@ pub enum Shape {
     Tangle,
     /// Likewise in layers of 100, so that each leaf needs nearly all the rest
     Deep,
+    /// Likewise, where each task needs 20
+    Dense,
     /// One chain
     Line,
 }
@@ -27,29 +30,27 @@ pub enum Shape {
 impl Shape {
     pub fn width(self, size: usize) -> usize {
         match self {
-            Shape::Deep => 100.min(size / DEPTH),
+            Shape::Deep | Shape::Dense => 100.min(size / DEPTH),
             Shape::Line => 1,
             _ => size / DEPTH,
         }
     }
 
-    pub fn definitions(self, size: usize) -> v1::Definitions {
+    pub fn tasks(self, size: usize) -> Vec<v1::Task> {
         let source = v1::Task { name: SOURCE.into(), action: Some(Action::Source(true)), ..Default::default() };
-        v1::Definitions {
-            tasks: (0..size).map(|index| self.task(index, size)).chain([source]).collect(),
-            ..Default::default()
-        }
+        (0..size).map(|index| self.task(index, size)).chain([source]).collect()
     }
 
     /// None for a child of the source.
-    fn parents(self, index: usize, size: usize) -> Vec<usize> {
+    pub fn parents(self, index: usize, size: usize) -> Vec<usize> {
         let (width, mut random) = (self.width(size), fastrand::Rng::with_seed(index as u64));
         match self {
             _ if index < width => Vec::new(),
             Shape::Fan => Vec::new(),
             Shape::Chains | Shape::Line => vec![index - width],
-            Shape::Tangle | Shape::Deep => {
-                (0..3).map(|_| (index / width - 1) * width + random.usize(..width)).collect()
+            Shape::Tangle | Shape::Deep | Shape::Dense => {
+                let count = if matches!(self, Shape::Dense) { 20 } else { 3 };
+                (0..count).map(|_| (index / width - 1) * width + random.usize(..width)).collect()
             }
         }
     }
@@ -87,11 +88,21 @@ pub fn select(task: &str, scenario: &str) -> Option<v1::Selection> {
     Some(v1::Selection { tasks: vec![task.to_owned()], scenario: scenario.to_owned(), ..Default::default() })
 }
 
+pub async fn apply(server: Peer, tasks: Vec<v1::Task>) -> anyhow::Result<()> {
+    let definitions = Some(v1::Definitions { tasks, ..Default::default() });
+    let request = v1::ApplyRequest { definitions, request_id: random_id(), ..Default::default() };
+    Ok(DefinitionServiceClient::new(server).apply(request).await.map(drop)?)
+}
+
 /// Folding a large change takes a core for a while.
-pub async fn await_fold(cluster: &Cluster) {
-    while psql(&cluster.database, "SELECT count(*) FROM watchpot_scheduler.journal").trim() != "0" {
+pub async fn await_fold(database: &str) {
+    while psql(database, "SELECT EXISTS (SELECT FROM watchpot_scheduler.journal)").trim() != "f" {
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
+}
+
+pub fn milliseconds(time: Duration) -> f64 {
+    time.as_secs_f64() * 1000.0
 }
 
 pub fn quantile(times: &mut [Duration], share: f64) -> Duration {

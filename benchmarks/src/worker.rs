@@ -47,6 +47,18 @@ impl Worker {
         Ok((worker, assignments))
     }
 
+    /// Works until its server goes.
+    pub async fn succeed_at_once(name: &str, server: Peer, handler: &str, slots: u32) -> anyhow::Result<()> {
+        let ((worker, mut assignments), mut batch) = (Worker::connect(name, server, handler, slots).await?, Vec::new());
+        tokio::spawn(async move {
+            while assignments.recv_many(&mut batch, slots as usize).await > 0 {
+                worker.succeed(&batch);
+                batch.clear();
+            }
+        });
+        Ok(())
+    }
+
     /// Returns once the scheduler has stored all its reports.
     pub async fn leave(self, mut assignments: mpsc::UnboundedReceiver<v1::Assignment>) {
         _ = self.0.send(v1::ConnectRequest { drain: true, ..Default::default() });

@@ -3,6 +3,7 @@ use std::{
     path::PathBuf,
     process::{Child, Command, Stdio},
     thread,
+    time::Duration,
 };
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -94,11 +95,27 @@ impl Process {
         children.lines().filter_map(|id| Pid::from_raw(id.parse().ok()?)).for_each(|id| _ = kill_process(id, signal));
     }
 
+    /// The memory that it holds, in MiB.
+    pub fn memory(&self) -> u64 {
+        self.kibibytes("VmRSS:") >> 10
+    }
+
     /// The most memory that it has held, in MiB.
     pub fn peak_memory(&self) -> u64 {
+        self.kibibytes("VmHWM:") >> 10
+    }
+
+    /// What the threads that it has now have used. Their own counts are exact, where the process's is in ticks.
+    pub fn cpu_time(&self) -> Duration {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.id())).unwrap();
+        let counts = threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
+        Duration::from_nanos(counts.map(|counts| counts.split(' ').next().unwrap().parse::<u64>().unwrap()).sum())
+    }
+
+    fn kibibytes(&self, field: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        line.trim_end_matches("kB").trim().parse::<u64>().unwrap() >> 10
+        let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+        line.trim_end_matches("kB").trim().parse().unwrap()
     }
 
     /// Waits for its end, and returns its exit code.

@@ -1,6 +1,5 @@
 //! How long viewers wait for dashboards while others edit. The policies differ only in what clients do.
 
-mod chart;
 pub mod live;
 mod script;
 mod simulation;
@@ -11,7 +10,10 @@ use clap::{Args, ValueEnum};
 use watchpot_model::limits;
 
 use self::script::{SLOTS, Script, Workload};
-use crate::name;
+use crate::{
+    chart::{self, BLUE, Bar, GREY},
+    name,
+};
 
 #[derive(Args)]
 pub struct Options {
@@ -139,5 +141,17 @@ pub fn run(options: Options) -> anyhow::Result<()> {
         });
         means.push((name(workload), std::array::from_fn(wait)));
     }
-    options.chart.map_or(Ok(()), |file| Ok(fs::write(file, chart::draw(&means))?))
+    options.chart.map_or(Ok(()), |file| Ok(fs::write(file, draw(&means))?))
+}
+
+fn draw(means: &[(String, [f64; POLICIES.len()])]) -> String {
+    let drawn = [(STRICT, "#c7cacd"), (NO_SUBSCRIBERS, GREY), (INTEREST, "#e69f00"), (WAIT, BLUE), (ATOMIC, "#56b4e9")];
+    let group = |(workload, waits): &(String, [f64; POLICIES.len()])| {
+        let bar = |(policy, colour): (Policy, _)| {
+            let value = waits[policy.index()];
+            Bar { label: policy.name.to_owned(), value, text: format!("{value:.1} s"), colour }
+        };
+        (workload.clone(), drawn.map(bar).into())
+    };
+    chart::draw("Mean wait for a dashboard: shorter is better", &Vec::from_iter(means.iter().map(group)))
 }
