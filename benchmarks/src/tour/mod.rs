@@ -101,6 +101,7 @@ async fn measure(case: Option<Case>, graph: &Graph, options: &Options) -> anyhow
         tour.round = round;
         tour.take("- run end --wait\n- run end --scenario other --wait", "").await?;
         started.await_fold().await;
+        let _to_drain = sandbox.agent(&format!("--name old{round} --label old=yes"));
         for (steps, state) in [(READS, "done"), (WHOLE, "done"), (WRITES, "done"), (READS, "due")] {
             tour.take(steps, state).await?;
         }

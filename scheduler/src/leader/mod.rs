@@ -13,6 +13,7 @@ mod telemetry;
 mod tidy;
 
 use std::{
+    collections::VecDeque,
     mem,
     time::{Duration, Instant},
 };
@@ -43,6 +44,9 @@ use crate::{
 const JOBS: usize = 4096;
 /// A connection can die without a word, as in a failover. Half a runner's default lease leaves time for a new one.
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Periods whose past is fetched at a time. The first can start meanwhile, and no turn takes long.
+const RECALLED: usize = 2000;
 
 /// What exists only while this process leads. Stepping down drops it, which ends every stream and pending call.
 pub struct Leader {
@@ -91,7 +95,7 @@ impl Leader {
         lease: &mut Lease,
         shutdown: &Shutdown,
     ) -> anyhow::Result<()> {
-        let (mut jobs, mut recalls): (Vec<Job>, _) = (Vec::new(), JoinSet::new());
+        let (mut jobs, mut forgotten, mut recalls) = (Vec::<Job>::new(), VecDeque::new(), JoinSet::new());
         let mut stop = std::pin::pin!(shutdown.requested());
         loop {
             // Decide. Everything that arrived during the last commit shares the next, so batches grow with load.
@@ -119,8 +123,9 @@ impl Leader {
             self.telemetry.sample(&self.engine, &self.outbox);
             self.outbox.send();
             self.subscribers.report(&mut self.engine, effects.noticed);
-            if !effects.recalls.is_empty() {
-                recalls.spawn(recall(journal.history(), effects.recalls));
+            forgotten.extend(effects.recalls);
+            if recalls.is_empty() && !forgotten.is_empty() {
+                recalls.spawn(recall(journal.history(), forgotten.drain(..forgotten.len().min(RECALLED)).collect()));
             }
             for job in mem::take(&mut self.afterwards) {
                 job(self);
