@@ -73,7 +73,14 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 impl Bench {
     async fn new(shape: Shape, size: usize) -> anyhow::Result<Bench> {
         let sandbox = Sandbox::new("");
-        let (cluster, server) = (sandbox.cluster_with("", &format!("--redis {}", empty_redis())), sandbox.server());
+        let mut cluster = sandbox.cluster_with("", &format!("--redis {}", empty_redis()));
+        let [registry, priority] =
+            [&mut cluster.registry, &mut cluster.priority].map(|own| own.await_log("serving on "));
+        // One token stands for all the clients.
+        let gateway = format!("gateway --registry {registry} --priority {priority} --rate-limit 1000000");
+        cluster.gateway.kill();
+        cluster.gateway = sandbox.serve(&cluster.database, &gateway);
+        let server = sandbox.server();
         apply(server.clone(), shape.tasks(size)).await?;
         let (worker, assignments) = Worker::connect("worker", sandbox.server(), HANDLER, 1).await?;
         Ok(Bench { shape, size, server, cluster, sandbox, worker, assignments })

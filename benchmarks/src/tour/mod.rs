@@ -77,7 +77,8 @@ async fn measure(case: Option<Case>, graph: &Graph, options: &Options) -> anyhow
     sandbox.write("edited.yaml", yaml.replace("daily: {", "daily: {retries: 1, "));
     sandbox.write("watchpot.yaml", yaml);
     let _agent = sandbox.agent("--name agent --slots 256");
-    let browser = reqwest::Client::builder().no_proxy().build()?;
+    // The server closes an idle connection after 30 s, which goes unnoticed while a command blocks this thread.
+    let browser = reqwest::Client::builder().no_proxy().pool_idle_timeout(Duration::from_secs(10)).build()?;
     let mut tour = Tour { sandbox, graph, browser, round: 0, times: HashMap::new() };
 
     tour.take(FIRST_APPLY, "new").await?;
